@@ -1,0 +1,76 @@
+"""Where each variable lives in memory, and in what order its elements lie."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from .expr import Expr, Role, Shape, Variable
+from .movement import dense_strides
+
+ALIGNMENT = 64
+# Vector loads may run past an array's last element, by less than this many bytes.
+SLACK = 4 * ALIGNMENT
+# Arrays of up to this many vectors are handled in registers, without loops.
+VECTORS_IN_REGISTERS = 8
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Slot:
+    """`offset` is in bytes and `strides` in elements. A `padded` axis holds whole vectors."""
+
+    region: str
+    offset: int
+    strides: tuple[int, ...]
+    padded: int | None
+
+
+class Layout:
+    """Three regions: each tile's `own`, the `shared` parameters, and each thread's `scratch`."""
+
+    def __init__(self, variables: Iterable[Variable], per_tile: Collection[Variable], width: int) -> None:
+        self.width = width
+        self.sizes = {"own": 0, "shared": 0, "scratch": 0}
+        self.slots: dict[Expr, Slot] = {}
+        by_role: dict[Role, list[Variable]] = {role: [] for role in Role}
+        for variable in variables:
+            by_role[variable.role].append(variable)
+        for variable in by_role[Role.STATE]:
+            self.add(variable, "own")
+        self.state_bytes = self.sizes["own"]
+        for variable in by_role[Role.PARAMETER]:
+            self.add(variable, "own" if variable in per_tile else "shared")
+        for variable in by_role[Role.BUFFER]:
+            self.add(variable, "own")
+        for variable in by_role[Role.CACHE] + by_role[Role.LOCAL]:
+            self.add(variable, "scratch")
+
+    def is_small(self, expr: Expr) -> bool:
+        return expr.size <= VECTORS_IN_REGISTERS * self.width
+
+    def lane_axis(self, shape: Shape, avoid: int | None = None) -> int:
+        """The axis that vectors run along: the last one, unless that leaves too many lanes empty."""
+        axes = [axis for axis in range(len(shape)) if axis != avoid and shape[axis] > 1] or [avoid or 0]
+        filled = {axis: shape[axis] / round_up(shape[axis], self.width) for axis in axes}
+        return axes[-1] if filled[axes[-1]] >= 0.75 else max(axes, key=filled.__getitem__)
+
+    def arrange(self, shape: Shape, lane: int | None, row: int | None = None) -> tuple[tuple[int, ...], int]:
+        """The strides and length of an array with rows outermost and lanes, if any, innermost."""
+        order = sorted(range(len(shape)), key=lambda axis: (axis == lane) - (axis == row != lane))
+        lengths = tuple(round_up(shape[a], self.width) if a == lane else shape[a] for a in order)
+        length, *strides = dense_strides((1, *lengths))
+        return tuple(strides[order.index(axis)] for axis in range(len(shape))), length
+
+    def add(self, expr: Expr, region: str) -> Slot:
+        row = expr.row_axis if isinstance(expr, Variable) else None
+        lane = None if self.is_small(expr) else self.lane_axis(expr.shape, row)
+        strides, length = self.arrange(expr.shape, lane, None if lane is None else row)
+        offset = round_up(self.sizes[region], ALIGNMENT if length >= self.width else 8)
+        self.sizes[region] = offset + length * expr.dtype.itemsize
+        self.slots[expr] = slot = Slot(region, offset, strides, lane)
+        return slot
+
+    def bytes_in(self, region: str) -> int:
+        return round_up(self.sizes[region], ALIGNMENT) + SLACK

@@ -1,0 +1,1 @@
+"""Turns programs into vector machine code, through LLVM."""

@@ -1,0 +1,73 @@
+"""Arrays in memory as machine code sees them, and whole small arrays as single vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..expr import Shape
+from ..movement import Map, positions
+from ..program import Append
+from .code import Pointer, Value
+
+
+@dataclass(frozen=True)
+class Place:
+    """Whole vectors may be written along a `padded` axis, even at its end."""
+
+    pointer: Pointer
+    strides: tuple[int, ...]
+    padded: int | None = None
+
+    def part(self, part: Map, ndim: int) -> Place:
+        offset, strides = part.locate(self.strides, ndim)
+        return Place(self.pointer + offset, strides)
+
+    def at_row(self, axis: int, row: Value, length: int) -> Place:
+        """Moved along an axis. Clamping here keeps every computed index inside its array."""
+        code = row.code
+        row = code.intrinsic("smin", code.intrinsic("smax", row, 0), length - 1)
+        return Place(self.pointer + row * self.strides[axis], self.strides)
+
+    def without(self, axis: int) -> Place:
+        return Place(self.pointer, self.strides[:axis] + self.strides[axis + 1 :])
+
+    def load(self, shape: Shape) -> Value:
+        """A small array, flattened."""
+        if not shape:
+            return self.pointer.load()
+        offsets = positions(shape, 0, self.strides).ravel()
+        first, span = int(offsets.min()), int(np.ptp(offsets)) + 1
+        if self.pointer.address.lanes == 1 and span <= 2 * offsets.size:
+            return (self.pointer + first).load(span).shuffle(offsets - first)
+        return (self.pointer + self.pointer.address.code.table(offsets, "i64")).load()
+
+    def store(self, shape: Shape, value: Value, mask: Value | None = None) -> None:
+        if not shape:
+            return self.pointer.store(value, mask)
+        offsets = positions(shape, 0, self.strides).ravel()
+        value = value.spread(offsets.size)
+        if self.pointer.address.lanes == 1 and np.ptp(offsets) + 1 == offsets.size:
+            order = np.argsort(offsets)
+            mask = mask.shuffle(order) if mask and mask.lanes > 1 else mask
+            return (self.pointer + int(offsets.min())).store(value.shuffle(order), mask)
+        return (self.pointer + value.code.table(offsets, "i64")).store(value, mask)
+
+
+def append(effect: Append, targets: list[Place], mask: Value, entries: list[Value]) -> None:
+    """Add the chosen lanes of `entries`, positions first, to the log whose count and columns are `targets`."""
+    code = mask.code
+    count, *columns = (target.pointer for target in targets)
+    with code.if_(mask.across("or")):
+        start = count.load()
+        end = start + mask.to("i64").across("add")
+        count.store(end)
+        with code.if_(end <= effect.positions.size):
+            for column, entry in zip(columns, entries, strict=True):
+                entry = entry.spread(mask.lanes)
+                if mask.lanes == 1:
+                    column[start] = entry
+                else:
+                    name = f"llvm.masked.compressstore.{entry.suffix}"
+                    code.call(name, "void", 1, entry, (column + start).address, mask)

@@ -1,0 +1,305 @@
+"""The NumPy functions that can be traced, in terms of the few operations of the graph."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from . import arithmetic, dense, indexing, movement
+from .arithmetic import SMOOTH, apply, cast, dot, is_finite, logical_not, maximum, minimum, where
+from .expr import OVERLOADS, Expr, Operand, Shape, TraceError, as_expr, constant
+
+Axes = int | Sequence[int] | None
+
+
+def overloads(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(traced: Callable[..., Any]) -> Callable[..., Any]:
+        OVERLOADS.update(dict.fromkeys(functions, traced))
+        return traced
+
+    return register
+
+
+def _shape(shape: Any) -> Shape:
+    return tuple(map(int, shape)) if np.iterable(shape) else (int(shape),)
+
+
+@overloads(np.power, np.float_power)
+def _power(base: Operand, exponent: Operand) -> Expr:
+    base, exponent = cast(base, float), cast(exponent, float)
+    if exponent.op != "constant" or exponent.shape:
+        return apply("power", base, exponent)
+    power = float(exponent.attr)
+    if power == 0.5:
+        return apply("sqrt", base)
+    if not power.is_integer() or not 1 <= abs(power) <= 16:
+        return apply("power", base, exponent)
+    result = base
+    for bit in f"{abs(int(power)):b}"[1:]:
+        result = result * result * base if bit == "1" else result * result
+    return result if power > 0 else 1 / result
+
+
+@overloads(np.clip)
+def _clip(a: Operand, a_min: "Operand | None" = None, a_max: "Operand | None" = None) -> Expr:
+    return arithmetic.clip(a, -np.inf if a_min is None else a_min, np.inf if a_max is None else a_max)
+
+
+@overloads(np.round, np.around)
+def _round(a: Expr, decimals: int = 0) -> Expr:
+    return apply("rint", a * 10.0**decimals) / 10.0**decimals
+
+
+@overloads(np.select)
+def _select(conditions: Sequence[Operand], choices: Sequence[Operand], default: Operand = 0) -> Operand:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = where(condition, choice, default)
+    return default
+
+
+@overloads(np.polyval)
+def _polyval(p: Operand, x: Operand) -> Expr:
+    result = movement.broadcast_to(constant(0), as_expr(x).shape)
+    for coefficient in as_expr(p):
+        result = result * x + coefficient
+    return result
+
+
+def _reduction(op: str, kind: type) -> Callable[..., Expr]:
+    def reduced(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Expr:
+        result = whole = cast(a, kind)
+        axes = range(whole.ndim) if axis is None else normalize_axis_tuple(axis, whole.ndim)
+        for one in sorted(axes, reverse=True):
+            result = arithmetic.reduce(op, result, one)
+        kept = tuple(1 if i in axes else n for i, n in enumerate(whole.shape))
+        return movement.reshape(result, kept) if keepdims else result
+
+    return reduced
+
+
+@overloads(np.mean)
+def _mean(a: Expr, axis: Axes = None, *, keepdims: bool = False) -> Expr:
+    total = a.sum(axis, keepdims=keepdims)
+    return total / (a.size // total.size)
+
+
+@overloads(np.var)
+def _var(a: Expr, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Expr:
+    total = ((a - _mean(a, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
+    variance: Expr = total / (a.size // total.size - ddof)
+    return variance
+
+
+def _position_of(extreme: Callable[..., Expr], a: Expr, axis: int | None = None) -> Expr:
+    if axis is None:
+        a, axis = a.ravel(), 0
+    axis = normalize_axis_index(axis, a.ndim)
+    positions = movement.spread(constant(np.arange(a.shape[axis])), a.shape, [axis])
+    return where((a == extreme(a, axis, keepdims=True)) | (a != a), positions, np.inf).min(axis)
+
+
+@overloads(np.cumsum)
+def _cumsum(a: Expr, axis: int | None = None) -> Expr:
+    if axis is None:
+        a, axis = a.ravel(), 0
+    total = cast(_moveaxis(a, axis, 0), float)
+    for bit in range((len(total) - 1).bit_length()):
+        total = _concatenate([total[: 2**bit], total[2**bit :] + total[: -(2**bit)]])
+    return _moveaxis(total, 0, axis)
+
+
+@overloads(np.matmul)
+def _matmul(left: Operand, right: Operand) -> Expr:
+    """As in NumPy, except that a scalar stands for a vector of that value."""
+    a, b = as_expr(left), as_expr(right)
+    if not a.shape and not b.shape:
+        return a * b
+    inner = b.shape[max(b.ndim - 2, 0)] if b.shape else a.shape[-1]
+    if a.shape and a.shape[-1] != inner:
+        raise ValueError(f"shapes {a.shape} and {b.shape} do not fit a matrix product")
+    if b.ndim < 2:
+        return dot(a, b, -1)
+    if a.ndim < 2:
+        return dot(a[..., None], b, -2)
+    return dot(a[..., None], b[..., None, :, :], -2)
+
+
+@overloads(np.dot)
+def _dot(left: Operand, right: Operand) -> Expr:
+    a, b = as_expr(left), as_expr(right)
+    if b.ndim > 2:
+        raise TraceError("np.dot is traced for vectors and matrices. Use @ or np.tensordot")
+    return a @ b if a.shape and b.shape else a * b
+
+
+@overloads(np.tensordot)
+def _tensordot(left: Operand, right: Operand, axes: int = 2) -> Expr:
+    a, b = as_expr(left), as_expr(right)
+    if a.shape[a.ndim - axes :] != b.shape[:axes]:
+        raise ValueError(f"shapes {a.shape} and {b.shape} do not share {axes} axes")
+    padded = a[(..., *[None] * (b.ndim - axes))]
+    if not axes:
+        return padded * b
+    return dot(padded, b, a.ndim - 1).sum(tuple(range(a.ndim - axes, a.ndim - 1)))
+
+
+@overloads(np.reshape)
+def _reshape(a: Expr, shape: Any) -> Expr:
+    lengths = _shape(shape)
+    known = math.prod(n for n in lengths if n != -1)
+    return movement.reshape(a, tuple(a.size // max(known, 1) if n == -1 else n for n in lengths))
+
+
+@overloads(np.transpose)
+def _transpose(a: Expr, axes: Sequence[int] | None = None) -> Expr:
+    return movement.transpose(a, range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
+
+
+def _moveaxis(a: Expr, source: int, destination: int) -> Expr:
+    axes = list(range(a.ndim))
+    axes.insert(normalize_axis_index(destination, a.ndim), axes.pop(source))
+    return movement.transpose(a, axes)
+
+
+def _concatenate(arrays: Sequence[Operand], axis: int = 0) -> Expr:
+    """As in NumPy, except that scalars may stand among vectors."""
+    pieces = [cast(array, arithmetic.common_kind(arrays)) for array in arrays]
+    ranks = {max(piece.ndim, 1) for piece in pieces}
+    if len(ranks) != 1:
+        raise ValueError(f"shapes {', '.join(str(piece.shape) for piece in pieces)} cannot be joined")
+    return movement.join(pieces, normalize_axis_index(axis, ranks.pop()))
+
+
+@overloads(np.stack)
+def _stack(arrays: Sequence[Operand], axis: int = 0) -> Expr:
+    pieces = [cast(array, arithmetic.common_kind(arrays)) for array in arrays]
+    shape = arithmetic.common_shape(*(piece.shape for piece in pieces))
+    axis = normalize_axis_index(axis, len(shape) + 1)
+    slot = (*[slice(None)] * axis, None) if shape else ()
+    return movement.join([movement.broadcast_to(piece, shape)[slot] for piece in pieces], axis)
+
+
+def _along(a: Expr, axis: int, index: Any) -> Expr:
+    return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim), index)]
+
+
+@overloads(np.roll)
+def _roll(a: Expr, shift: int, axis: int | None = None) -> Expr:
+    if axis is None:
+        return movement.reshape(_roll(a.ravel(), shift, 0), a.shape)
+    cut = -shift % a.shape[axis]
+    return _concatenate([_along(a, axis, slice(cut, None)), _along(a, axis, slice(cut))], axis)
+
+
+@overloads(np.flip)
+def _flip(m: Expr, axis: Axes = None) -> Expr:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+
+
+@overloads(np.repeat)
+def _repeat(a: Expr, repeats: int, axis: int | None = None) -> Expr:
+    if axis is None:
+        a, axis = a.ravel(), 0
+    after = normalize_axis_index(axis, a.ndim) + 1
+    spread = (*a.shape[:after], repeats, *a.shape[after:])
+    copies = movement.spread(a, spread, [i + (i >= after) for i in range(a.ndim)])
+    return copies.reshape(*a.shape[: after - 1], -1, *a.shape[after:])
+
+
+@overloads(np.expand_dims)
+def _expand_dims(a: Expr, axis: int) -> Expr:
+    return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim + 1), None)]
+
+
+@overloads(np.diag)
+def _diag(v: Expr) -> Expr:
+    if v.ndim == 1:
+        return where(np.eye(len(v), dtype=bool), v, 0)
+    return movement.view(v, movement.Map((0, 0), ((1,), (1,))), (min(v.shape),))
+
+
+def _filled(a: Expr, value: Operand) -> Expr:
+    return movement.broadcast_to(cast(value, float), a.shape)
+
+
+def _on_bools(op: str) -> Callable[[Operand, Operand], Expr]:
+    return lambda a, b: apply(op, cast(a, bool), cast(b, bool))
+
+
+for _name in (*arithmetic.COMPARISONS, *arithmetic.ALSO_FOR_INTS, *arithmetic.LOGIC):
+    OVERLOADS[getattr(np, _name)] = partial(apply, _name)
+for _name in arithmetic.FLOAT_FUNCTIONS:
+    OVERLOADS.setdefault(getattr(np, _name), partial(apply, _name))
+
+OVERLOADS.update(
+    {
+        "getitem": indexing.getitem,
+        np.greater: lambda a, b: apply("less", b, a),
+        np.greater_equal: lambda a, b: apply("less_equal", b, a),
+        np.logical_and: _on_bools("bitwise_and"),
+        np.logical_or: _on_bools("bitwise_or"),
+        np.logical_xor: _on_bools("bitwise_xor"),
+        np.logical_not: logical_not,
+        np.invert: logical_not,
+        np.where: where,
+        np.isfinite: is_finite,
+        np.isnan: lambda x: x != x,
+        np.isinf: lambda x: abs(x) == np.inf,
+        np.positive: as_expr,
+        np.copy: as_expr,
+        np.astype: lambda x, dtype: cast(x, {"b": bool, "f": float}.get(np.dtype(dtype).kind, int)),
+        np.fabs: abs,
+        np.square: lambda x: x * x,
+        np.reciprocal: lambda x: 1 / x,
+        np.exp2: lambda x: apply("power", 2, x),
+        np.deg2rad: lambda x: x * (np.pi / 180),
+        np.rad2deg: lambda x: x * (180 / np.pi),
+        np.sign: lambda x: where(x > 0, 1, where(x < 0, -1, x * 0)),
+        np.heaviside: lambda x, middle: where(x > 0, 1, where(x < 0, 0, x * 0 + middle)),
+        np.floor_divide: lambda a, b: apply("rint", (a - apply("remainder", a, b)) / b),
+        np.fmax: lambda a, b: where(apply("less", a, b, attr=SMOOTH) | (a != a), b, a),
+        np.fmin: lambda a, b: where(apply("less", b, a, attr=SMOOTH) | (a != a), b, a),
+        np.logaddexp: lambda a, b: maximum(a, b) + apply("log1p", apply("exp", minimum(a - b, b - a))),
+        np.sinc: lambda x: where(x == 0, 1, apply("sin", np.pi * x) / (np.pi * x)),
+        np.sum: _reduction("add", float),
+        np.prod: _reduction("multiply", float),
+        np.max: _reduction("maximum", float),
+        np.min: _reduction("minimum", float),
+        np.any: _reduction("bitwise_or", bool),
+        np.all: _reduction("bitwise_and", bool),
+        np.std: lambda *args, **keywords: apply("sqrt", _var(*args, **keywords)),
+        np.argmax: partial(_position_of, Expr.max),
+        np.argmin: partial(_position_of, Expr.min),
+        np.linalg.norm: lambda x, axis=None: apply("sqrt", (x * x).sum(axis)),
+        np.linalg.solve: dense.solve,
+        np.linalg.inv: lambda a: dense.solve(a, np.eye(a.shape[-1])),
+        np.sort: lambda a, axis=-1: _moveaxis(dense.sort(_moveaxis(a, axis, -1)), -1, axis),
+        np.outer: lambda a, b: as_expr(a).ravel()[:, None] * as_expr(b).ravel(),
+        np.vecdot: lambda a, b: dot(as_expr(a), as_expr(b), -1),
+        np.trace: lambda a: _diag(a).sum(),
+        np.interp: indexing.interp,
+        np.searchsorted: indexing.searchsorted,
+        np.take: lambda a, i, axis=None: as_expr(a).ravel()[i] if axis is None else _along(as_expr(a), axis, i),
+        np.diff: lambda a, axis=-1: _along(a, axis, slice(1, None)) - _along(a, axis, slice(-1)),
+        np.concatenate: _concatenate,
+        np.hstack: lambda arrays: _concatenate(arrays, int(as_expr(arrays[0]).ndim > 1)),
+        np.append: lambda a, values: _concatenate([as_expr(a).ravel(), as_expr(values).ravel()]),
+        np.moveaxis: _moveaxis,
+        np.ravel: lambda a: movement.reshape(a, (a.size,)),
+        np.squeeze: lambda a: movement.reshape(a, tuple(n for n in a.shape if n != 1)),
+        np.atleast_1d: lambda a: a if a.shape else a[None],
+        np.atleast_2d: lambda a: a[(None,) * max(2 - a.ndim, 0)],
+        np.broadcast_to: lambda a, shape: movement.broadcast_to(a, _shape(shape)),
+        np.zeros_like: lambda a: _filled(a, 0),
+        np.ones_like: lambda a: _filled(a, 1),
+        np.full_like: _filled,
+        np.shape: lambda a: a.shape,
+        np.ndim: lambda a: a.ndim,
+        np.size: lambda a: a.size,
+    }
+)
+OVERLOADS[np.amax], OVERLOADS[np.amin] = OVERLOADS[np.max], OVERLOADS[np.min]

@@ -1,0 +1,52 @@
+"""Systems of equations as formulas: `root` stands for a solution that Newton's method finds."""
+
+import numpy as np
+
+from .arithmetic import elementwise, is_finite, maximum, where
+from .dense import solve
+from .derivative import jacobian
+from .expr import Expr, Variable, constant
+from .program import assign, let, while_
+from .rewrite import inherit_origin, substitute
+
+MOST_ITERATIONS = 200
+TOLERANCE = 1e-12
+
+
+def root(residual: Expr, unknown: Variable, guess: Expr) -> Expr:
+    """The value of `unknown` that makes `residual` zero, or NaN. Leading axes are separate systems."""
+    step = -solve(jacobian(residual, unknown), residual[..., None])[..., 0]
+    return elementwise("root", [residual, step, guess, unknown], float)
+
+
+def find_root(expr: Expr) -> Expr:
+    """Write the search for a `root` node. A step that does not lower the residual is halved."""
+    *formulas, guess, unknown = expr.args
+    trial = let(guess + np.zeros(unknown.shape), "trial")
+    systems = constant(np.zeros((*unknown.shape[:-1], 1)))
+    best, lowest, solved = let(trial), let(systems + np.inf), let(systems != 0)
+    count = let(0.0)
+    with while_(~solved.all() & (count < MOST_ITERATIONS)):
+        residual, step = (let(f + np.zeros(unknown.shape)) for f in substitute(formulas, {unknown: trial}))
+        size = abs(residual).max(-1, keepdims=True)
+        scale = abs(trial).max(-1, keepdims=True)
+        usable = is_finite(step).all(-1, keepdims=True)
+        tiny = abs(step).max(-1, keepdims=True) <= TOLERANCE * scale
+        # Near a solution at zero, rounding keeps the step from ever being small beside the value.
+        stalled = (size >= lowest) & (lowest <= TOLERANCE * maximum(scale, 1))
+        better = (size < lowest) & usable
+        done = (size == 0) | tiny | stalled
+        # A guess where the slope is zero or undefined gives no step, so try ever further either side.
+        aside = best + (1 + abs(best)) * 1e-3 * (1 - 2 * (count % 2)) * 1.5**count
+        retreat = where(lowest == np.inf, aside, (trial + best) / 2)
+        onward = where(done, where(tiny, trial + step, trial), where(better, trial + step, retreat))
+        assign(
+            {
+                trial: where(solved, trial, onward),
+                best: where(better, trial, best),
+                lowest: where(better, size, lowest),
+                solved: solved | done,
+                count: count + 1,
+            }
+        )
+    return let(inherit_origin(where(solved, trial, np.nan), expr.origin))
