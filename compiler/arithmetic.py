@@ -94,7 +94,8 @@ def cast(value: Operand, kind: type) -> Expr:
     if expr.kind is kind:
         return expr
     if kind is bool:
-        return apply("not_equal", expr, 0)
+        was_bool = expr.op == "to_float" and expr.args[0].kind is bool
+        return expr.args[0] if was_bool else apply("not_equal", expr, 0)
     return elementwise("to_float" if kind is float else "to_int", [expr], kind)
 
 

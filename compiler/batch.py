@@ -66,7 +66,9 @@ class Batcher:
             case "routine":
                 inner = old.attr.copies(old)
                 operands = [
-                    new if new.ndim == rank or arg.ndim > rank else new[(*[slice(None)] * depth, *[None] * len(inner))]
+                    new
+                    if new.ndim == rank or arg.ndim > rank
+                    else new[(*[slice(None)] * depth, *[None] * len(inner))]
                     for new, arg, rank in zip(args, old.args, old.attr.ranks, strict=True)
                 ]
                 return remake(old, operands)
@@ -130,7 +132,9 @@ class _Variation:
                 self.born_under[effect.target] = divergent
             elif divergent and self.born_under.get(effect.targets[0]) is not divergent:
                 self.masked.add(effect)
-            if not isinstance(effect, Append) and (effect in self.masked or moved.intersection(effect.formulas)):
+            if not isinstance(effect, Append) and (
+                effect in self.masked or moved.intersection(effect.formulas)
+            ):
                 self.varying[effect.target] = None
 
 

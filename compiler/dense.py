@@ -102,7 +102,10 @@ class Solve(Routine):
                 target[i] = source[i]
         with code.range(n) as k:
             pivot = code.cell(k, "i64")
-            with code.range(k + 1, n) as row, code.if_(abs(matrix[row * n + k]) > abs(matrix[pivot.get() * n + k])):
+            with (
+                code.range(k + 1, n) as row,
+                code.if_(abs(matrix[row * n + k]) > abs(matrix[pivot.get() * n + k])),
+            ):
                 pivot.set(row)
             for target, width in both:
                 upper, lower = target + k * width, target + pivot.get() * width

@@ -8,7 +8,7 @@ import numpy as np
 from .arithmetic import ROUNDINGS, SMOOTH, apply, dot, where
 from .batch import Batcher
 from .expr import Expr, Variable, constant, walk
-from .movement import broadcast_to
+from .movement import broadcast_to, transpose
 from .rewrite import inherit_origin, remake, substitute
 
 # For each operand, its partial derivative as a function of the result and the operands.
@@ -21,7 +21,10 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     "absolute": (lambda y, x: np.copysign(1, x),),
     "sqrt": (lambda y, x: 0.5 / y,),
     "cbrt": (lambda y, x: 1 / (3 * y * y),),
-    "power": (lambda y, a, b: where(b == 0, 0, b * a ** (b - 1)), lambda y, a, b: where(a == 0, 0, y * np.log(a))),
+    "power": (
+        lambda y, a, b: where(b == 0, 0, b * a ** (b - 1)),
+        lambda y, a, b: where(a == 0, 0, y * np.log(a)),
+    ),
     "remainder": (lambda y, a, b: 1, lambda y, a, b: (y - a) / b),
     "fmod": (lambda y, a, b: 1, lambda y, a, b: (y - a) / b),
     "hypot": (lambda y, a, b: a / y, lambda y, a, b: b / y),
@@ -123,6 +126,4 @@ def jacobian(formula: Expr, unknown: Variable) -> Expr:
     direction = Variable("direction", (size,))
     rate = or_zero(tangents([formula], {unknown: direction})[0], formula)
     columns = Batcher((size,), {direction: constant(np.eye(size))}).whole(rate)
-    moved: Any = np.moveaxis(columns, 0, -1)  # type: ignore[call-overload]
-    result: Expr = moved
-    return result
+    return transpose(columns, [*range(1, columns.ndim), 0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import passes
@@ -37,7 +37,7 @@ def calls_host(body: Iterable[Statement]) -> bool:
 class Executable:
     """Named programs over common variables. It holds no state, so many machines can share it.
 
-    With `lanes`, each tile runs that many copies, which differ in the `varying` variables.
+    Tiles differ in the `varying` variables. With `lanes`, each tile runs that many such copies.
     `keep` lists variables that need a place even if no program touches them.
     """
 
@@ -47,7 +47,7 @@ class Executable:
         *,
         compiled: bool = True,
         lanes: int | None = None,
-        varying: Iterable[Variable] = (),
+        varying: Collection[Variable] = (),
         keep: Iterable[Variable] = (),
     ) -> None:
         programs = passes.expand_roots(programs)
@@ -61,7 +61,7 @@ class Executable:
 
         variables = variables_of(itertools.chain(*self.programs.values()))
         variables.update({self.widened.get(variable, variable): None for variable in keep})
-        self.layout = Layout(variables, set(self.widened.values()), vector_width())
+        self.layout = Layout(variables, {*varying, *self.widened.values()}, vector_width())
         self.library: Library | None = None
         self.source = ""
         self._fragments: dict[str, Body] | None = {} if compiled else None

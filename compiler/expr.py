@@ -177,7 +177,9 @@ class Variable(Expr):
     def reshaped(self, shape: Shape) -> Variable:
         """A new variable like this one, with leading axes added or dropped."""
         row_axis = None if self.row_axis is None else self.row_axis + len(shape) - self.ndim
-        return Variable(self.name, shape, self.kind, self.role, row_axis)
+        variable = Variable(self.name, shape, self.kind, self.role, row_axis)
+        variable.origin = self.origin
+        return variable
 
 
 _interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()

@@ -34,7 +34,8 @@ def getitem(source: Expr, key: Any) -> Expr:
 
 def _slice(source: Expr, parts: list[Any]) -> Expr:
     shape: list[int] = []
-    offsets, strides = [], []
+    offsets: list[int] = []
+    strides = []
     for part in parts:
         if part is None:
             shape.append(1)

@@ -25,7 +25,7 @@ def _take(expr: Expr, source: Array, index: Array) -> Any:
 
 
 def _assemble(expr: Expr, *pieces: Array) -> Array:
-    whole = np.empty(expr.shape, expr.kind)
+    whole: Array = np.empty(expr.shape, expr.kind)
     for piece, place in zip(pieces, expr.attr, strict=True):
         place.apply(whole, np.shape(piece))[...] = piece
     return whole

@@ -63,6 +63,10 @@ class Machine:
             self._frames[tile] = Frame(self, tile)
         return self._frames[tile]
 
+    def forget_notes(self) -> None:
+        for frame in self._frames.values():
+            frame.notes.clear()
+
     def run(self, name: str, *, in_parallel: bool = False) -> None:
         """Run a program on every tile."""
         library, entry = self.executable.library, self.executable.addresses.get(name)

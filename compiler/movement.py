@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Map(NamedTuple):
 
     def apply(self, whole: Array, shape: Shape) -> Array:
         """The part of `whole`, sharing its memory."""
-        corner = whole[(*(slice(o, None) for o in self.offsets), ...)]
+        key: Any = (*(slice(o, None) for o in self.offsets), ...)
+        corner = whole[key]
         return np.lib.stride_tricks.as_strided(corner, shape, self.locate(whole.strides, len(shape))[1])
 
     def positions(self, whole: Shape, shape: Shape) -> Array:
@@ -105,7 +106,7 @@ def assemble(pieces: Sequence[Expr], places: Sequence[Map], shape: Shape) -> Exp
     if len(kept) == 1 and _is_identity(kept[0][1], shape, kept[0][0].shape):
         return kept[0][0]
     if all(piece.op == "constant" for piece, _ in kept):
-        whole = np.empty(shape, pieces[0].kind)
+        whole: Array = np.empty(shape, pieces[0].kind)
         for piece, place in kept:
             place.apply(whole, piece.shape)[...] = piece.attr
         return constant(whole, pieces[0].kind)

@@ -283,7 +283,9 @@ OVERLOADS.update(
         np.trace: lambda a: _diag(a).sum(),
         np.interp: indexing.interp,
         np.searchsorted: indexing.searchsorted,
-        np.take: lambda a, i, axis=None: as_expr(a).ravel()[i] if axis is None else _along(as_expr(a), axis, i),
+        np.take: lambda a, i, axis=None: (
+            as_expr(a).ravel()[i] if axis is None else _along(as_expr(a), axis, i)
+        ),
         np.diff: lambda a, axis=-1: _along(a, axis, slice(1, None)) - _along(a, axis, slice(-1)),
         np.concatenate: _concatenate,
         np.hstack: lambda arrays: _concatenate(arrays, int(as_expr(arrays[0]).ndim > 1)),

@@ -100,7 +100,10 @@ def cache_products(programs: Programs) -> dict[str, Body]:
 
     def cached(old: Expr, new: Expr) -> Expr:
         if old not in caches:
-            caches[old] = Variable("cache", old.shape, float, Role.CACHE), Variable("valid", (), bool, Role.CACHE)
+            caches[old] = (
+                Variable("cache", old.shape, float, Role.CACHE),
+                Variable("valid", (), bool, Role.CACHE),
+            )
             for variable in variables_in([old]):
                 outdates.setdefault(variable, []).append(caches[old][1])
         value, valid = caches[old]
@@ -187,7 +190,9 @@ def drop_dead_stores(programs: Programs) -> dict[str, Body]:
                         live = live | needed | {statement.flag}
                 case Call() if not live.isdisjoint(statement.results):
                     if statement not in calls:
-                        inner, needed = prune(statement.body, lasting(statement.body).union(statement.results))
+                        inner, needed = prune(
+                            statement.body, lasting(statement.body).union(statement.results)
+                        )
                         calls[statement] = replace(statement, body=inner), needed
                     kept.append(calls[statement][0])
                     live = live.difference(statement.results) | calls[statement][1]

@@ -187,8 +187,8 @@ def emit(*statements: Statement) -> None:
     _draft.get().statements.extend(statements)
 
 
-def assign(values: Mapping[Variable, Any], *, fresh: bool = False) -> None:
-    """Assign several variables at once."""
+def assign(values: Mapping[Any, Any], *, fresh: bool = False) -> None:
+    """Assign several variables, the keys of `values`, at once."""
     stores = [Store(v, broadcast_to(cast(value, v.kind), v.shape), fresh) for v, value in values.items()]
     if stores:
         emit(Assign(tuple(stores)))

@@ -118,7 +118,9 @@ class RowProduct(Product):
         entries, columns = np.full(starts[-1] + 1, slots.size), np.full(starts[-1], limit)
         entries[slots], columns[slots] = np.arange(slots.size), pattern.columns
         sliced = take_rows(join([values, constant(0)], 0), constant(entries, int))
-        return self(sliced, x, packed_indices(columns, limit + 1), constant(starts, int), constant(order[:rows], int))
+        return self(
+            sliced, x, packed_indices(columns, limit + 1), constant(starts, int), constant(order[:rows], int)
+        )
 
     def evaluate(self, *arrays: Array) -> Any:
         terms = arrays[0][self.pattern.slices[2]] * arrays[1][self.pattern.columns]
@@ -151,9 +153,10 @@ class RowProduct(Product):
 def _for_each_spike(code: Code, x: Pointer, length: int, add: Any) -> None:
     """Write `add(j, x[j])` for the elements that are not zero, passing over the rest a vector at a time."""
     with code.range(length, step=code.width) as first:
-        with code.if_((x + first).load(code.width).differs(0).across("or")):
-            with code.range(first, code.intrinsic("smin", first + code.width, length)) as j, code.if_(x[j].differs(0)):
-                add(j, x[j])
+        stop = code.intrinsic("smin", first + code.width, length)
+        some = (x + first).load(code.width).differs(0).across("or")
+        with code.if_(some), code.range(first, stop) as j, code.if_(x[j].differs(0)):
+            add(j, x[j])
 
 
 def _clear(code: Code, out: Pointer, length: int) -> None:
@@ -226,6 +229,11 @@ def spike_product(product: Expr, is_sparse: Any, is_fixed: Any) -> Expr:
     if product.op == "dot" and product.ndim == 1 == product.attr[1]:
         matrix, spread = product.args
         x = spread[0]
-        if matrix.size > 256 and is_fixed(matrix) and is_sparse(x) and broadcast_to(x, spread.shape) is spread:
+        if (
+            matrix.size > 256
+            and is_fixed(matrix)
+            and is_sparse(x)
+            and broadcast_to(x, spread.shape) is spread
+        ):
             return DenseSpikeProduct(product.shape, x.size)(matrix.T.ravel(), x)
     return product

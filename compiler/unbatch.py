@@ -45,7 +45,9 @@ def unbatch(roots: Sequence[Expr], count: int) -> tuple[list[Expr], dict[Variabl
                 single[id(expr), axis] = inherit_origin(new, expr.origin)
             else:
                 shape = without(expr.shape, axis)
-                leaf = expr if isinstance(expr, Variable) else Variable("table", (), expr.kind, Role.PARAMETER)
+                leaf = (
+                    expr if isinstance(expr, Variable) else Variable("table", (), expr.kind, Role.PARAMETER)
+                )
                 single[id(expr), axis] = variable = leaf.reshaped(shape)
                 dealt[variable] = expr, axis
     return [single[id(root), axis] for root, axis in uses], dealt
@@ -66,9 +68,14 @@ def _operand_uses(expr: Expr, axis: int | None, count: int) -> list[Use]:
             return [(first, _whole_axis(expr.attr, axis, first, count))]
         case "take":
             index = expr.args[1]
-            return [(first, _whole_axis(expr.attr[0], axis, first, count)), (index, axis if index.shape else None)]
+            return [
+                (first, _whole_axis(expr.attr[0], axis, first, count)),
+                (index, axis if index.shape else None),
+            ]
         case "assemble":
-            return [(p, _part_axis(m, axis, p, expr, count)) for p, m in zip(expr.args, expr.attr, strict=True)]
+            return [
+                (p, _part_axis(m, axis, p, expr, count)) for p, m in zip(expr.args, expr.attr, strict=True)
+            ]
         case "reduce" | "dot":
             return [(arg, axis + (axis >= expr.attr[1])) for arg in expr.args]
         case "routine":
@@ -114,7 +121,9 @@ def _dropped(expr: Expr, axis: int, args: list[Expr], axes: list[int | None]) ->
         case "take":
             return take(args[0], args[1], _narrowed(expr.attr[0], axes[0], axis), moved(expr.attr[1]), shape)
         case "assemble":
-            return assemble(args, [_narrowed(m, axis, a or 0) for m, a in zip(expr.attr, axes, strict=True)], shape)
+            return assemble(
+                args, [_narrowed(m, axis, a or 0) for m, a in zip(expr.attr, axes, strict=True)], shape
+            )
         case "reduce":
             return reduce(expr.attr[0], args[0], moved(expr.attr[1]))
         case "dot":

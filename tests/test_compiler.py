@@ -44,9 +44,17 @@ def compute(functions, *arrays, compiled=True):
     return run(draft.body, dict(zip(inputs, arrays, strict=True)), outputs, compiled)
 
 
-AWKWARD = np.array([0, 1, -1, 0.5, -2.5, 3, 1e-310, 1e-9, 30, 709.5, -740, 1e12, 1e300, np.inf, -np.inf, np.nan])
+AWKWARD = np.array(
+    [0, 1, -1, 0.5, -2.5, 3, 1e-310, 1e-9, 30, 709.5, -740, 1e12, 1e300, np.inf, -np.inf, np.nan]
+)
 UFUNCS = [getattr(np, name) for name in arithmetic.ELEMENTWISE if isinstance(getattr(np, name, 0), np.ufunc)]
-UFUNCS = [f for f in UFUNCS if "bitwise" not in f.__name__] + [np.sign, np.fmax, np.fmin, np.heaviside, np.isfinite]
+UFUNCS = [f for f in UFUNCS if "bitwise" not in f.__name__] + [
+    np.sign,
+    np.fmax,
+    np.fmin,
+    np.heaviside,
+    np.isfinite,
+]
 
 
 @pytest.mark.parametrize("shape", [(256,), (4,), ()])
@@ -62,7 +70,15 @@ def test_every_operation_on_awkward_numbers(width, shape):
 def test_our_elementary_functions_are_accurate(width):
     rng = np.random.default_rng(1)
     x = rng.standard_normal(20_000) * 10 ** rng.uniform(-8, 2.3, 20_000)
-    functions = [np.exp, np.expm1, np.tanh, np.sin, np.cos, lambda x: np.log(abs(x)), lambda x: np.sin(1e6 * x)]
+    functions = [
+        np.exp,
+        np.expm1,
+        np.tanh,
+        np.sin,
+        np.cos,
+        lambda x: np.log(abs(x)),
+        lambda x: np.sin(1e6 * x),
+    ]
     for function, found in zip(functions, compute(functions, x), strict=True):
         assert_allclose(found, function(x), rtol=9e-16)
 
@@ -124,13 +140,13 @@ def test_interpreting_differentiating_and_batching(name):
     assert_allclose(found[3], [function(each, v) for each in many_a])
 
     (single,), dealt = unbatch([both], 6)
-    third = {
-        new: np.take(evaluate([leaf], values)[0], 2, axis) for new, (leaf, axis) in dealt.items()
-    }
+    third = {new: np.take(evaluate([leaf], values)[0], 2, axis) for new, (leaf, axis) in dealt.items()}
     assert_allclose(evaluate([single], third)[0], function(many_a[2], many_v[2]))
 
 
-@pytest.mark.parametrize("couple", [lambda x: x - x.mean(), lambda x: np.roll(x, 1), lambda x: x[::-1], np.sort])
+@pytest.mark.parametrize(
+    "couple", [lambda x: x - x.mean(), lambda x: np.roll(x, 1), lambda x: x[::-1], np.sort]
+)
 def test_copies_that_interact_are_not_split(couple):
     with pytest.raises(Coupled):
         unbatch([couple(state(np.zeros(9)))], 9)

@@ -190,7 +190,9 @@ class AssignmentWriter:
                 return self._assemble_small(expr)
             case "reduce" | "dot":
                 op, axis = expr.attr
-                terms = self.value(first) * self.value(expr.args[1]) if expr.op == "dot" else self.value(first)
+                terms = (
+                    self.value(first) * self.value(expr.args[1]) if expr.op == "dot" else self.value(first)
+                )
                 groups = np.moveaxis(np.arange(first.size).reshape(first.shape), axis, 0)
                 return combine(op, terms, groups.reshape(first.shape[axis], -1))
         return operate(expr, [self.value(arg) for arg in expr.args])

@@ -29,7 +29,9 @@ def _binary(for_floats: str, for_ints: str, *, swapped: bool = False) -> Callabl
     def method(self: Value, other: Any) -> Value:
         a, b = self.code.alike(other, self) if swapped else self.code.alike(self, other)
         instruction = for_floats if a.element == "double" else for_ints
-        return self.code.emit("i1" if "cmp" in instruction else a.element, a.lanes, f"{instruction} {a}, {b.text}")
+        return self.code.emit(
+            "i1" if "cmp" in instruction else a.element, a.lanes, f"{instruction} {a}, {b.text}"
+        )
 
     return method
 
@@ -78,14 +80,18 @@ class Value:
         return self.differs(self)
 
     def _convert(self, instruction: str, element: str) -> Value:
-        return self.code.emit(element, self.lanes, f"{instruction} {self} to {vector_type(element, self.lanes)}")
+        return self.code.emit(
+            element, self.lanes, f"{instruction} {self} to {vector_type(element, self.lanes)}"
+        )
 
     def to(self, element: str) -> Value:
         """The same number in another type. Integers narrower than 64 bits are unsigned."""
         if element == self.element:
             return self
         if element == "double":
-            return self.code.select(self, 1.0, 0.0) if self.element == "i1" else self._convert("sitofp", element)
+            return (
+                self.code.select(self, 1.0, 0.0) if self.element == "i1" else self._convert("sitofp", element)
+            )
         if self.element == "double":
             # Out of range the result is arbitrary, and `freeze` keeps it from being undefined.
             return self.code.emit(element, self.lanes, f"freeze {self._convert('fptosi', element)}")
@@ -103,13 +109,17 @@ class Value:
         if picks == list(range(self.lanes)):
             return self
         if len(picks) == 1:
-            source, pick = (other, picks[0] - self.lanes) if other and picks[0] >= self.lanes else (self, picks[0])
+            source, pick = (
+                (other, picks[0] - self.lanes) if other and picks[0] >= self.lanes else (self, picks[0])
+            )
             return code.emit(self.element, 1, f"extractelement {source}, i32 {pick}")
         first = self
         if self.lanes == 1:
             first = code.undefined(self.element, len(picks)).inserted(self, 0)
         second = other or code.undefined(self.element, first.lanes)
-        return code.emit(self.element, len(picks), f"shufflevector {first}, {second}, {code.table(picks, 'i32')}")
+        return code.emit(
+            self.element, len(picks), f"shufflevector {first}, {second}, {code.table(picks, 'i32')}"
+        )
 
     def inserted(self, scalar: Value, lane: int) -> Value:
         return self.code.emit(self.element, self.lanes, f"insertelement {self}, {scalar}, i32 {lane}")
@@ -139,7 +149,9 @@ class Pointer:
                 return self
             offset = code.constant(offset, "i64")
         lanes = max(offset.lanes, self.address.lanes)
-        return Pointer(code.emit("ptr", lanes, f"getelementptr {self.stored}, {self.address}, {offset}"), self.element)
+        return Pointer(
+            code.emit("ptr", lanes, f"getelementptr {self.stored}, {self.address}, {offset}"), self.element
+        )
 
     def of(self, element: str) -> Pointer:
         return Pointer(self.address, element)
@@ -148,13 +160,17 @@ class Pointer:
         return (self + offset).load()
 
     def __setitem__(self, offset: Value | int, value: Value | float) -> None:
-        (self + offset).store(value if isinstance(value, Value) else self.address.code.constant(value, self.element))
+        (self + offset).store(
+            value if isinstance(value, Value) else self.address.code.constant(value, self.element)
+        )
 
     def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
         """Consecutive elements, or for a vector of addresses one from each that `mask` allows."""
         code, address = self.address.code, self.address
         if address.lanes == 1:
-            value = code.emit(self.stored, lanes, f"load {vector_type(self.stored, lanes)}, {address}, align 1")
+            value = code.emit(
+                self.stored, lanes, f"load {vector_type(self.stored, lanes)}, {address}, align 1"
+            )
         else:
             blank = code.constant(0, self.stored, address.lanes)
             name = f"llvm.masked.gather.{blank.suffix}.{address.suffix}"
@@ -189,7 +205,9 @@ class Cell:
     lanes: int
 
     def get(self) -> Value:
-        return self.address.code.emit(self.element, self.lanes, f"load {vector_type(self.element, self.lanes)}, {self.address}")
+        return self.address.code.emit(
+            self.element, self.lanes, f"load {vector_type(self.element, self.lanes)}, {self.address}"
+        )
 
     def set(self, value: Value | float) -> None:
         code = self.address.code
@@ -234,7 +252,9 @@ class Code:
         values = list(values)
         if len(values) == 1:
             return self.constant(values[0], element)
-        return Value(self, element, len(values), f"<{', '.join(f'{element} {_literal(v, element)}' for v in values)}>")
+        return Value(
+            self, element, len(values), f"<{', '.join(f'{element} {_literal(v, element)}' for v in values)}>"
+        )
 
     def undefined(self, element: str, lanes: int) -> Value:
         return Value(self, element, lanes, "poison")
@@ -243,7 +263,9 @@ class Code:
         values = [operand for operand in operands if isinstance(operand, Value)]
         lanes = max([lanes, *(value.lanes for value in values)])
         element = values[0].element if values else TYPES[type(operands[0])]
-        return [o.spread(lanes) if isinstance(o, Value) else self.constant(o, element, lanes) for o in operands]
+        return [
+            o.spread(lanes) if isinstance(o, Value) else self.constant(o, element, lanes) for o in operands
+        ]
 
     def select(self, condition: Value, yes: Value | float, no: Value | float) -> Value:
         a, b = self.alike(yes, no, lanes=condition.lanes)

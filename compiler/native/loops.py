@@ -53,7 +53,9 @@ class Cursor:
         return pointer if consecutive or not stride else pointer + self.lane_offsets(stride)
 
     def load(self, place: Place) -> Value:
-        return self.pointer(place).load(self.surroundings.code.width if place.strides[self.lane] else 1, self.tail)
+        return self.pointer(place).load(
+            self.surroundings.code.width if place.strides[self.lane] else 1, self.tail
+        )
 
     def store(self, place: Place, value: Value, mask: Value | None = None) -> None:
         if place.padded != self.lane:
@@ -132,11 +134,15 @@ def _accumulate(cursor: Cursor, expr: Expr, total: Cell | None) -> None:
     terms = [cursor.get(arg) for arg in expr.args]
 
     def grown(before: Value) -> Value:
-        return code.intrinsic("fmuladd", *terms, before) if expr.op == "dot" else OPERATIONS[op](before, *terms)
+        return (
+            code.intrinsic("fmuladd", *terms, before) if expr.op == "dot" else OPERATIONS[op](before, *terms)
+        )
 
     if total:
         before = total.get()
         total.set(code.select(cursor.tail, grown(before), before) if cursor.tail else grown(before))
     else:
         place = _spread_over(cursor.surroundings.place(expr), axis)
-        cursor.store(place, grown(code.select(cursor.index[axis].equals(0), IDENTITIES[op], cursor.load(place))))
+        cursor.store(
+            place, grown(code.select(cursor.index[axis].equals(0), IDENTITIES[op], cursor.load(place)))
+        )

@@ -55,7 +55,9 @@ def _own_variables(body: Body) -> dict[Variable, None]:
 def write_module(entries: dict[str, Body], fragments: Collection[str], layout: Layout) -> str:
     """`fragments` names the entries that are pieces of an interpreted program, which sees their locals."""
     statements = (s for body in entries.values() for s in statements_in(body))
-    calls = {call: f"body{i}" for i, call in enumerate(dict.fromkeys(s for s in statements if isinstance(s, Call)))}
+    calls = {
+        call: f"body{i}" for i, call in enumerate(dict.fromkeys(s for s in statements if isinstance(s, Call)))
+    }
     bodies = entries | {name: call.body for call, name in calls.items()}
     users = Counter(variable for body in bodies.values() for variable in _own_variables(body))
     users.update(result for call in calls for result in call.results)

@@ -29,7 +29,10 @@ def _intrinsic(name: str) -> Callable[..., Value]:
 
 
 OPERATIONS: dict[str, Callable[..., Value]] = {
-    **{op: partial(maths.each_lane, {"power": "pow"}.get(op, op.replace("arc", "a"))) for op in FLOAT_FUNCTIONS},
+    **{
+        op: partial(maths.each_lane, {"power": "pow"}.get(op, op.replace("arc", "a")))
+        for op in FLOAT_FUNCTIONS
+    },
     **{op: _intrinsic(op) for op in ("sqrt", "floor", "ceil", "rint", "trunc", "copysign")},
     **maths.FUNCTIONS,
     "add": operator.add,

@@ -56,7 +56,7 @@ class Place:
 
 
 def append(effect: Append, targets: list[Place], mask: Value, entries: list[Value]) -> None:
-    """Add the chosen lanes of `entries`, positions first, to the log whose count and columns are `targets`."""
+    """Add the chosen lanes of `entries` to the log whose count and columns are `targets`."""
     code = mask.code
     count, *columns = (target.pointer for target in targets)
     with code.if_(mask.across("or")):

@@ -1,0 +1,193 @@
+"""The base classes of all blocks."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from ..compiler.expr import Array, Shape
+from ..errors import DiagramError, suggest, within
+from . import registry
+from .declarations import (
+    REQUIRED,
+    Count,
+    Declaration,
+    Input,
+    Loaded,
+    Option,
+    Output,
+    Parameter,
+    State,
+    Timing,
+)
+from .primitives import scrambled, uniform_from
+from .values import frozen_value
+
+# In a block's equations: a traced array that takes NumPy's operators and functions.
+Signal: TypeAlias = Any
+Rules: TypeAlias = dict[str, Any]
+Declarations: TypeAlias = dict[str, Declaration[Any]]
+
+CONTROLS = ("restart", "enable")
+
+
+class Block:
+    """A frozen description of a part of a diagram. Subclasses declare ports and write `equations`."""
+
+    n = Count("How many copies to make.", None)
+    restart = Input("An event that restores the initial state.", None)
+    enable = Input("Freezes the state while it is not positive.", None)
+
+    # A block that is `whole` sees its inputs as whole arrays, instead of being copied for each element.
+    whole: ClassVar[bool] = False
+    class_declarations: ClassVar[Declarations] = {"n": n, "restart": restart, "enable": enable}
+
+    given: Mapping[str, Any]
+    scope: Mapping[str, Any]
+
+    def __init_subclass__(cls, *, listed: bool = True) -> None:
+        own = {name: value for name, value in vars(cls).items() if isinstance(value, Declaration)}
+        for name in own:
+            if name != "equations" and (
+                name == "type" or hasattr(Block, name) or name in Block.__annotations__
+            ):
+                raise TypeError(f"{cls.__name__} cannot declare '{name}', which every block already has")
+        bases = [base for base in cls.__bases__[::-1] if issubclass(base, Block)]
+        cls.class_declarations = own | {k: v for b in bases for k, v in b.class_declarations.items()} | own
+        if listed and not cls.__name__.startswith("_"):
+            registry.register(cls)
+
+    def __init__(self, /, *ordered: Any, **given: Any) -> None:
+        names = [name for name, d in self.class_declarations.items() if is_settable(d)]
+        if len(ordered) > len(names) or not given.keys().isdisjoint(names[: len(ordered)]):
+            raise DiagramError(f"{type(self).__name__} takes, once each: {', '.join(names)}")
+        given = dict(zip(names, ordered, strict=False)) | given
+        # Options come first, because they can decide what else a block declares.
+        self._accept({name: given.get(name) for name in names}, self.class_declarations)
+        self._accept(given, self.declared)
+
+    def _accept(self, given: Mapping[str, Any], declared: Declarations) -> None:
+        settable = {name: d for name, d in declared.items() if is_settable(d)}
+        accepted = dict(vars(self).get("given", {}))
+        for name, value in given.items():
+            if name not in settable:
+                if isinstance(declared.get(name), Input):
+                    raise DiagramError(f"'{name}' is an input of {type(self).__name__}. Wire it instead")
+                raise DiagramError(
+                    f"{type(self).__name__} has no parameter '{name}'. {suggest(name, settable)}"
+                )
+            if value is not None and name not in accepted:
+                with within(name):
+                    declaration = settable[name]
+                    convert = declaration.convert if isinstance(declaration, Option) else frozen_value
+                    accepted[name] = convert(value)
+        for name, declaration in settable.items():
+            if isinstance(declaration, Option) and declaration.default is REQUIRED and name not in accepted:
+                raise DiagramError(f"{type(self).__name__} needs '{name}': {declaration.doc}")
+        defaults = {name: getattr(d, "default", None) for name, d in settable.items()}
+        vars(self).update(given=accepted, scope=defaults | accepted)
+
+    def equations(self) -> Rules:
+        """The block's behaviour for one copy, in NumPy. docs/writing-a-block.md lists the keys."""
+        raise NotImplementedError(f"{type(self).__name__} has no equations() method")
+
+    def rules(self) -> Rules:
+        """What is traced. Only a block that has a parameter named `equations` overrides this."""
+        return self.equations()
+
+    def more_declarations(self) -> Declarations:
+        """Ports and parameters that depend on this block's options."""
+        return {}
+
+    def load(self) -> Mapping[str, Array]:
+        """The values of the `Loaded` declarations, such as a table read from a file."""
+        return {}
+
+    @property
+    def sampled(self) -> bool:
+        return False
+
+    @property
+    def t(self) -> Array:
+        """Simulated time."""
+        return self._signal(" t")
+
+    @property
+    def now(self) -> Array:
+        """The time of the latest instant, which holds its value through a step."""
+        return self._signal(" now")
+
+    def _signal(self, name: str) -> Array:
+        signal: Array = self.scope[name]
+        return signal
+
+    @cached_property
+    def declared(self) -> Declarations:
+        more = self.more_declarations()
+        return more | self.class_declarations | more if more else self.class_declarations
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        return [name for name, d in self.declared.items() if isinstance(d, Input) and name not in CONTROLS]
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        return [name for name, d in self.declared.items() if isinstance(d, Output) and not is_hidden(name, d)]
+
+    def replace(self, **changes: Any) -> Self:
+        """A block like this one, with some parameters changed."""
+        return type(self)(**{**self.given, **changes})
+
+    def seeing(self, signals: Mapping[str, Any]) -> Self:
+        """A stand-in whose declarations read as `signals`."""
+        stand_in = copy.copy(self)
+        vars(stand_in)["scope"] = {**self.scope, **signals}
+        return stand_in
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"blocks are frozen. Use block.replace({name}=...) or Simulation.set")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.given.items())})"
+
+
+def is_settable(declaration: Declaration[Any]) -> bool:
+    return isinstance(declaration, Parameter | Option | Timing) and not isinstance(declaration, Loaded)
+
+
+def is_hidden(name: str, declaration: Declaration[Any]) -> bool:
+    return isinstance(declaration, State) and name.startswith("_")
+
+
+class SampledBlock(Block, listed=False):
+    """Computes at each tick of its clock, and holds its outputs in between."""
+
+    period = Timing("The time between ticks. It defaults to dt where there is no continuous state.")
+    start = Timing("The time of the first tick.", 0.0)
+
+    @property
+    def sampled(self) -> bool:
+        return True
+
+    @property
+    def tick(self) -> Array:
+        """The number of this tick, from 0."""
+        return self._signal(" tick")
+
+
+class RandomBlock(SampledBlock, listed=False):
+    """A sampled block that draws random numbers: new ones for each call, copy and tick."""
+
+    stream = Option("Blocks with one stream draw the same numbers. It defaults to the block's path.", None)
+
+    def uniform(self, shape: Shape = ()) -> Any:
+        """Uniform between 0 and 1, ends excluded."""
+        return uniform_from(scrambled(self.scope[" new key"](shape), self.scope[" tick"].astype(int)))
+
+    def normal(self, shape: Shape = ()) -> Any:
+        """Standard normal, by Box and Muller's transform."""
+        return np.sqrt(-2 * np.log(self.uniform(shape))) * np.cos(2 * np.pi * self.uniform(shape))

@@ -1,0 +1,202 @@
+"""A diagram: named blocks, and the wires between their ports."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+
+from ..errors import DiagramError, suggest, within
+from .addresses import Address, input_of, output_of
+from .block import Block
+from .ports import Port, owner
+from .registry import block_type
+from .values import frozen_value
+
+FORMAT_VERSION = 1
+
+
+def check_name(name: Any, what: str) -> None:
+    if not isinstance(name, str) or not name.isidentifier():
+        raise DiagramError(f"{name!r} cannot name {what}. Use letters, digits and _, and start with a letter")
+
+
+class Diagram:
+    """The arguments are the top-level keys of a diagram's file.
+
+    A diagram with `inputs` and `outputs` can be a block of another.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        *,
+        description: str = "",
+        parameters: Mapping[str, Any] | None = None,
+        inputs: Iterable[str] = (),
+        blocks: Mapping[str, Any] | None = None,
+        wires: Iterable[Iterable[Any]] = (),
+        outputs: Mapping[str, Any] | None = None,
+        run: Mapping[str, Any] | None = None,
+        plot: Any = None,
+        version: int = FORMAT_VERSION,
+    ) -> None:
+        if version != FORMAT_VERSION:
+            raise DiagramError(
+                f"format version {version} is unknown: this Blockwire reads {FORMAT_VERSION}. Upgrade it"
+            )
+        self.name, self.description, self.plot = name, description, plot
+        self.run: dict[str, Any] = dict(run or {})
+        self.inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+        self.parameters: dict[str, Any] = {}
+        self.blocks: dict[str, Block] = {}
+        # From each wired `block.port` to its source.
+        self.wires: dict[str, Address] = {}
+        self.outputs: dict[str, Any] = dict(outputs or {})
+        # The file that this was loaded from, for messages.
+        self.source: str | None = None
+        self._generated = 0
+
+        for key, value in (parameters or {}).items():
+            check_name(key, "a parameter")
+            with within(f"parameter '{key}'"):
+                self.parameters[key] = frozen_value(value)
+        for key in self.inputs:
+            check_name(key, "an input")
+        for key, block in (blocks or {}).items():
+            self.add(key, block)
+        for wire in wires:
+            self.connect(*wire)
+
+    def add(self, name: str | None, block: Any, /, **wires: Any) -> Port:
+        """Add a block, and wire its inputs: `d.add("lag", Integrator(), x=error)`.
+
+        `block` may also be a diagram, a plain function, or a block as a file describes it.
+        With no `name`, one is made up.
+        """
+        with within(name and f"block '{name}'"):
+            block = as_block(block)
+        while name is None or (self._generated and name.startswith("_") and name in self.blocks):
+            self._generated += 1
+            name = f"_{type(block).__name__.lower()}{self._generated}"
+        check_name(name, "a block")
+        if name in self.blocks or name in self.inputs:
+            raise DiagramError(f"the name '{name}' is already taken. Choose another")
+        blocks_before, wires_before = len(self.blocks), len(self.wires)
+        self.blocks[name] = block
+        try:
+            for port, source in wires.items():
+                self.connect(source, f"{name}.{port}")
+        except DiagramError:
+            # A failed call leaves nothing behind, so that a notebook's cell can be mended and rerun.
+            for added, count in ((self.blocks, blocks_before), (self.wires, wires_before)):
+                while len(added) > count:
+                    added.popitem()
+            raise
+        return self[name]
+
+    def connect(self, source: Any, target: Port | str) -> None:
+        """Wire an output to an input or a parameter. A number as `source` becomes a Constant."""
+        with within(
+            f"wire from {source} to {target}" if isinstance(source, str | Port) else f"wire to {target}"
+        ):
+            address = self._address(target)
+            name, _, port = address.path.partition(".")
+            key = f"{name}.{input_of(name, self._block(name), port)}"
+            if address.keys:
+                raise DiagramError(
+                    f"an input is wired whole. Gather the parts of {key} with a Concatenate block"
+                )
+            if key in self.wires:
+                raise DiagramError(
+                    f"{key} is already wired from {self.wires[key]}. Combine the two with a Sum"
+                )
+            if not isinstance(source, str | Port):
+                source = self.add(None, block_type("Constant")(value=source))
+            self.wires[key] = self.output(source)
+
+    def output(self, port: Port | str) -> Address:
+        """The full address of an output. One inside a subsystem is checked when the diagram is run."""
+        address = self._address(port)
+        name, _, rest = address.path.partition(".")
+        if address.path in self.inputs or ("." in rest and hasattr(self._block(name), "inner")):
+            return address
+        return Address(f"{name}.{output_of(name, self._block(name), rest)}", address.keys)
+
+    def _address(self, port: Port | str) -> Address:
+        if isinstance(port, Port) and owner(port) is not self:
+            raise DiagramError(f"{port} belongs to another diagram")
+        return Address.parse(str(port) if isinstance(port, Port) else port)
+
+    def _block(self, name: str) -> Block:
+        if name not in self.blocks:
+            raise DiagramError(f"there is no block '{name}'. {suggest(name, [*self.blocks, *self.inputs])}")
+        return self.blocks[name]
+
+    def __getitem__(self, name: str) -> Port:
+        """A block, one of its ports, or one of the diagram's inputs."""
+        address = Address.parse(name)
+        if address.path not in self.inputs:
+            self._block(address.path.partition(".")[0])
+        return Port(self, address)
+
+    @property
+    def graph(self) -> Any:
+        """A networkx MultiDiGraph. Nodes have their `block`, and edges their `source` and `target` ports."""
+        graph = nx.MultiDiGraph(name=self.name)
+        graph.add_nodes_from(self.inputs, block=None)
+        graph.add_nodes_from((name, {"block": block}) for name, block in self.blocks.items())
+        for target, source in self.wires.items():
+            graph.add_edge(
+                source.path.partition(".")[0], target.partition(".")[0], source=str(source), target=target
+            )
+        return nx.freeze(graph)
+
+    def snapshot(self) -> Diagram:
+        """A copy that later changes to this diagram do not reach."""
+        snapshot = copy.copy(self)
+        for name in ("parameters", "inputs", "blocks", "wires", "run"):
+            setattr(snapshot, name, copy.copy(getattr(self, name)))
+        snapshot.outputs = {name: str(self.output(port)) for name, port in self.outputs.items()}
+        return snapshot
+
+    @staticmethod
+    def from_dict(description: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> Diagram:
+        """The diagram that a file holds. Paths in it are relative to `folder`."""
+        from .files import from_dict
+
+        return from_dict(description, Path(folder))
+
+    def to_dict(self) -> dict[str, Any]:
+        from .files import to_dict
+
+        return to_dict(self, None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from .files import save
+
+        save(self, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<Diagram {self.name!r}: {len(self.blocks)} blocks, {len(self.wires)} wires>"
+
+
+def as_block(thing: Any) -> Block:
+    if isinstance(thing, Block):
+        return thing
+    if isinstance(thing, Diagram):
+        return block_type("Subsystem")(diagram=thing)
+    if isinstance(thing, Mapping):
+        given = dict(thing)
+        if not isinstance(name := given.pop("type", None), str):
+            raise DiagramError('needs the name of a type, as in {"type": "Gain", "k": 2}')
+        return block_type(name)(**given)
+    if isinstance(thing, type) and issubclass(thing, Block):
+        raise DiagramError(f"{thing.__name__} is a type. Call it to make a block: {thing.__name__}()")
+    if callable(thing):
+        return block_type("Function")(function=thing)
+    raise DiagramError(f"{thing!r} is not a block")

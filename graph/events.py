@@ -1,0 +1,84 @@
+"""Finds which signals are events, and checks that they are used as events."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from ..compiler.expr import Expr, dependents, walk
+from ..compiler.rewrite import Rewriter
+from ..compiler.sparse import Product
+from ..errors import DiagramError
+from .model import Model
+from .rules import Kind
+
+_ZERO_IF_ALL_ARE = (
+    *("add", "subtract", "negative", "absolute", "to_float", "view", "assemble", "reduce"),
+    *("maximum", "minimum", "bitwise_or", "bitwise_xor", "not_equal", "sqrt", "tanh"),
+)
+_ZERO_IF_ONE_IS = ("multiply", "dot", "bitwise_and")
+
+
+def vanishing(formulas: Iterable[Expr], pulses: Collection[Expr]) -> set[Expr]:
+    """The nodes that are zero whenever all `pulses` are."""
+    zero: set[Expr] = set()
+    for expr in walk(formulas):
+        args = [arg in zero for arg in expr.args]
+        is_zero = expr in pulses or (expr.op == "constant" and not expr.attr.any())
+        if is_zero or (any(args) and _vanishes(expr, args)):
+            zero.add(expr)
+    return zero
+
+
+def _vanishes(expr: Expr, args: list[bool]) -> bool:
+    if expr.op in ("divide", "take", "history"):
+        return args[0]
+    if expr.op == "where":
+        return args[2] and (args[0] or args[1])
+    if expr.op == "less":
+        return args[0] and args[1]
+    return (
+        all(args)
+        if expr.op in _ZERO_IF_ALL_ARE
+        else expr.op in _ZERO_IF_ONE_IS or isinstance(expr.attr, Product)
+    )
+
+
+def resolve_events(model: Model) -> Model:
+    model = _queue_delayed_events(model)
+    formulas, pulses = model.formulas, set[Expr](model.pulses)
+    touched, zero = dependents(formulas, pulses), vanishing(formulas, pulses)
+    for rule in model.rules:
+        if rule.kind is Kind.DERIVATIVE and rule.value in touched:
+            raise DiagramError(
+                f"block '{rule.owner}': an event reaches the derivative of '{rule.name}', "
+                "but it lasts no time. Receive it with `on`, or pass it through a synapse"
+            )
+        if rule.kind is Kind.DELAY and rule.operands[1] in touched:
+            raise DiagramError(
+                f"block '{rule.owner}': its input mixes events with a signal. Delay them apart"
+            )
+        if rule.kind is Kind.RESET and rule.operands[1] not in zero:
+            raise DiagramError(
+                f"{rule.owner}.{rule.name}: needs an event, but is wired from a signal. "
+                "Make one with a Crossing or a Clock"
+            )
+    return replace(model, events={name for name, f in model.ports.items() if f in touched and f in zero})
+
+
+def _queue_delayed_events(model: Model) -> Model:
+    """A delay whose input is an event keeps a queue of arrivals instead of a history."""
+    delays = model.of(Kind.DELAY)
+    inputs = [rule.operands[1] for rule in delays]
+    # Delays may feed each other in a ring, so start from all that events can reach, and strike out.
+    reached: set[Expr] = set(model.pulses)
+    while more := {r.target for r in delays if r.operands[1] in dependents(inputs, reached)} - reached:
+        reached |= more
+    while wrong := {r.target for r in delays if r.operands[1] not in vanishing(inputs, reached)} & reached:
+        reached -= wrong
+    if not any(rule.target in reached for rule in delays):
+        return model
+    rewrite = Rewriter(visit=lambda _, e: e.args[0] if e.op == "history" and e.args[0] in reached else e)
+    rules = [
+        replace(r, kind=Kind.QUEUE) if r.kind is Kind.DELAY and r.target in reached else r
+        for r in model.rules
+    ]
+    return model.with_rules(rules).rewritten(rewrite)

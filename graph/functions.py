@@ -1,0 +1,116 @@
+"""The functions that expressions may call: NumPy's usual ones, and Korn's."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler.expr import OVERLOADS, as_expr
+from .primitives import delayed, latch, when
+
+LARGEST_RANGE = 10**8
+
+
+def swtch(x: Any) -> Any:
+    """1 where x > 0, else 0."""
+    return np.where(x > 0, 1.0, 0.0)
+
+
+def comp(x: Any, a: Any, b: Any) -> Any:
+    """a where x <= 0, else b."""
+    return np.where(x <= 0, a, b)
+
+
+def lim(x: Any) -> Any:
+    """max(x, 0)."""
+    return np.maximum(x, 0)
+
+
+def sat(x: Any) -> Any:
+    """x, clipped to between -1 and 1."""
+    return np.clip(x, -1, 1)
+
+
+def deadz(x: Any) -> Any:
+    """x - sat(x)."""
+    return x - sat(x)
+
+
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(-x))."""
+    # The floor keeps exp, and so the derivative, finite.
+    return 1 / (1 + np.exp(-np.maximum(x, -700)))
+
+
+def shift(x: Any, k: int) -> Any:
+    """x[i + k] along the last axis, and 0 beyond the ends."""
+    x = as_expr(x)
+    if not x.shape:
+        return x if k == 0 else as_expr(0)
+    zeros = np.zeros_like(x[..., : min(abs(k), x.shape[-1])])
+    return np.concatenate([x[..., k:], zeros] if k >= 0 else [zeros, x[..., :k]], axis=-1)
+
+
+def _range(length: int) -> Any:
+    if not 0 < length <= LARGEST_RANGE:
+        raise ValueError(f"a length must be between 1 and {LARGEST_RANGE}, not {length}")
+    return as_expr(np.arange(length))
+
+
+def _arange(first: int, stop: int | None = None, step: int = 1) -> Any:
+    values = range(first) if stop is None else range(first, stop, step)
+    return values.start + values.step * _range(len(values))
+
+
+def _linspace(start: Any, stop: Any, num: int = 50) -> Any:
+    share = _range(num) / max(num - 1, 1)
+    return start * (1 - share) + stop * share
+
+
+def _extreme(reduction: Any, pairwise: Any) -> Callable[..., Any]:
+    """max(x) is the largest element, and max(a, b) the larger of two, as in Python."""
+
+    def extreme(first: Any, *others: Any, axis: int | None = None) -> Any:
+        for other in others:
+            first = pairwise(first, other)
+        return first if others else reduction(first, axis)
+
+    return extreme
+
+
+class Function(NamedTuple):
+    """The arguments at the positions in `whole`, and all keywords, must be known whole numbers."""
+
+    call: Callable[..., Any]
+    whole: range = range(0)
+
+
+_PLAIN = """abs absolute sqrt cbrt square exp exp2 expm1 log log2 log10 log1p logaddexp power sin cos tan
+sinc sinh cosh tanh arcsin arccos arctan arctan2 arcsinh arccosh arctanh hypot deg2rad rad2deg floor ceil
+trunc rint sign heaviside mod fmod copysign maximum minimum clip where isnan isfinite logical_and logical_or
+logical_not logical_xor dot outer trace diag interp searchsorted polyval ravel
+zeros_like ones_like full_like append"""
+_WITH_WHOLE_NUMBERS = """sum prod mean std var any all argmax argmin cumsum sort flip roll diff repeat round
+concatenate stack reshape transpose broadcast_to"""
+_REST = range(1, 9)
+
+FUNCTIONS = {
+    **{name: Function(OVERLOADS[getattr(np, name)]) for name in _PLAIN.split()},
+    **{name: Function(OVERLOADS[getattr(np, name)], _REST) for name in _WITH_WHOLE_NUMBERS.split()},
+    **{f"a{name}": Function(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan", "tan2")},
+    **{f.__name__: Function(f) for f in (swtch, comp, lim, sat, deadz, sigmoid, latch, when, delayed)},
+    "shift": Function(shift, _REST),
+    "max": Function(_extreme(np.max, np.maximum)),
+    "min": Function(_extreme(np.min, np.minimum)),
+    "norm": Function(np.linalg.norm),
+    "solve": Function(np.linalg.solve),
+    "inv": Function(np.linalg.inv),
+    "len": Function(len),
+    "zeros": Function(lambda shape: np.broadcast_to(as_expr(0), shape), range(1)),
+    "ones": Function(lambda shape: np.broadcast_to(as_expr(1), shape), range(1)),
+    "eye": Function(lambda n: _range(n)[:, None] == _range(n), range(1)),
+    "arange": Function(_arange, range(3)),
+    "linspace": Function(_linspace, range(2, 3)),
+    "logspace": Function(lambda *args, **named: 10 ** _linspace(*args, **named), range(2, 3)),
+}
+CONSTANTS = {"pi": np.pi, "inf": np.inf}

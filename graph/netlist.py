@@ -1,0 +1,90 @@
+"""A diagram flattened: subsystems opened, names resolved, and numbers set apart from structure."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..compiler.expr import Array, Shape
+from .block import Block
+from .declarations import Option
+from .feeds import Feed
+from .values import Sparse
+
+
+def _hashable(value: Any) -> Hashable:
+    """An option as a key. Numbers inside a mapping are parameters, so only their names count."""
+    if isinstance(value, Mapping):
+        return tuple(value)
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
+@dataclass
+class Part:
+    """One block that is not a subsystem. `copies` are those of the subsystems around it."""
+
+    path: str
+    block: Block
+    copies: Shape
+    feeds: dict[str, Feed] = field(default_factory=dict)
+    # Inputs and parameters that a wire feeds, rather than a value or an expression.
+    wired: set[str] = field(default_factory=set)
+    # The `restart` and `enable` wires of this block and of the subsystems around it.
+    controls: dict[str, list[Feed]] = field(default_factory=dict)
+    clock: int | None = None
+
+    @cached_property
+    def kind(self) -> tuple[Any, ...]:
+        """Parts of one kind have the same equations, given the same shapes."""
+        block = self.block
+        options = [
+            _hashable(block.scope[name]) for name, d in block.declared.items() if isinstance(d, Option)
+        ]
+        return type(block), block.sampled, *options
+
+
+@dataclass
+class Netlist:
+    """`values` are the numbers, by the name that sets them. All the rest is structure."""
+
+    parts: dict[str, Part] = field(default_factory=dict)
+    values: dict[str, Array | Sparse] = field(default_factory=dict)
+    ports: dict[str, Feed] = field(default_factory=dict)
+    # What a block's name alone means, and the outputs of each block at the top level.
+    main_ports: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, list[str]] = field(default_factory=dict)
+    # Each clock's number, by period and start. With a `dt`, clock 0 is its grid.
+    clocks: dict[tuple[float, float], int] = field(default_factory=dict)
+    # Sampled parts that took `dt` as their period without being told to.
+    assumed_period: list[str] = field(default_factory=list)
+    # Every name that can be set. Those in `structural` fix a shape or a clock, so need flattening again.
+    settable: dict[str, None] = field(default_factory=dict)
+    structural: set[str] = field(default_factory=set)
+
+    @cached_property
+    def structure(self) -> Hashable:
+        """Equal for netlists that the same machine code serves."""
+        parts = tuple(
+            (
+                p.path,
+                p.kind,
+                p.copies,
+                p.clock,
+                *p.feeds.items(),
+                *p.wired,
+                *((k, *v) for k, v in p.controls.items()),
+            )
+            for p in self.parts.values()
+        )
+        shapes = tuple(
+            (name, v.pattern if isinstance(v, Sparse) else v.shape) for name, v in self.values.items()
+        )
+        outputs = tuple((name, *ports) for name, ports in self.outputs.items())
+        return parts, shapes, tuple(self.ports.items()), outputs, tuple(self.assumed_period)
+
+    def numbers(self) -> dict[str, Array]:
+        return {
+            name: value.entries if isinstance(value, Sparse) else value for name, value in self.values.items()
+        }
