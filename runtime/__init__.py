@@ -1,0 +1,1 @@
+"""Simulated time: what a model does from one instant to the next, and running it."""

@@ -1,0 +1,230 @@
+"""Everything about a run that depends on structure alone, so that it is worked out once and cached."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+
+from ..compiler.arithmetic import cast
+from ..compiler.executable import OPTIONAL_PASSES, Executable
+from ..compiler.expr import Expr, Role, Variable, constant, dependents, variables_in
+from ..compiler.layout import round_up
+from ..compiler.native.jit import vector_width
+from ..errors import DiagramError, within
+from ..graph.addresses import Address
+from ..graph.expressions import parse
+from ..graph.feeds import Feed, Pick
+from ..graph.model import Model, is_static
+from ..graph.netlist import Netlist
+from ..graph.registry import is_ours
+from ..graph.rules import AT_START, Kind, Rule
+from ..graph.shapes import infer_shapes
+from ..graph.trace import trace
+from ..graph.wiring import wire
+from ..solvers.external import External
+from . import lowering
+from .limits import check_model_fits
+from .settings import Settings
+from .switches import Switches, expose_switches
+from .timeline import STOPPED, Manner, Needs, Timeline
+
+MOST_CACHED = 32
+# A tile of copies on a common grid should have about this many bytes, to stay in the nearest cache.
+TILE_BYTES = 28_000
+# Fewer copies than these run as one system.
+FEWEST_SPLIT = {"fixed": 256, "adaptive": 24}
+
+OPTIONAL_LOWERINGS = [lowering.follow_spikes, lowering.multiply_by_reciprocals]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Something to record. `port` is what the program records; the host applies `picks` to that."""
+
+    name: str
+    port: str
+    picks: tuple[Pick, ...]
+    shape: tuple[int, ...]
+    is_event: bool
+    is_held: bool
+
+
+@dataclass(frozen=True)
+class Build:
+    needs: Needs
+    timeline: Timeline
+    executable: Executable
+
+
+class Blueprint:
+    """`whole` is the diagram's model, and `model` that of one of its `copies`, if they are split.
+
+    With `swept`, the members of a sweep run side by side, and differ in the values of those names.
+    """
+
+    def __init__(self, netlist: Netlist, settings: Settings, swept: Collection[str]) -> None:
+        shaped = infer_shapes(netlist)
+        self._users_blocks = {
+            id(s.trace): (p, s) for p, s in shaped.items() if not is_ours(type(netlist.parts[p].block))
+        }
+        check_model_fits(netlist, shaped)
+        self.whole = whole = _with_stop(wire(netlist, shaped), settings.stop)
+        self.engine, self.swept = settings.engine, [whole.parameters[name] for name in swept]
+        self.requirements = [rule for rule in whole.of(Kind.CHECK) if is_static(rule.value)]
+        self.initial = {rule.target: rule.value for rule in whole.of(Kind.INITIAL)}
+
+        model = expose_switches(whole)
+        for optional in OPTIONAL_LOWERINGS:
+            model = optional(model)
+        model, self.derived = lowering.hoist_static(model)
+        is_fixed = settings.solver.error_order is None or (
+            settings.dt is not None and not _needs_solver(model)
+        )
+        on_host = isinstance(settings.solver, External) and not is_fixed
+        fewest = FEWEST_SPLIT["fixed" if is_fixed else "adaptive"]
+        split = None if on_host else lowering.split_copies(model, is_fixed=is_fixed, fewest=fewest)
+        model, self.copies, self.dealing = split or (model, 1, {})
+        self.channels = [
+            self._channel(name)
+            for name in (whole.recorded_by_default if settings.record is None else settings.record)
+        ]
+        self.model = self._with_picked_ports(model)
+
+        records_steps = settings.interval is None and settings.record_at is None and not split and not swept
+        signals = [channel for channel in self.channels if not channel.is_event]
+        self.all_held = all(channel.is_held for channel in signals)
+        self.manner = Manner(
+            settings.solver,
+            is_fixed,
+            signals=list(dict.fromkeys(channel.port for channel in signals)),
+            events=list(dict.fromkeys(channel.port for channel in self.channels if channel.is_event)),
+            interpolates=not (is_fixed and settings.records_on_grid),
+            records_steps=records_steps,
+            shows_jumps=records_steps and not self.all_held,
+            lanes=self._lanes(is_fixed) if (split or swept) and not on_host else None,
+        )
+        self.build = self.built(Needs())
+        # How many passes fill a slice of time, as the last run found.
+        self.passes = 16.0
+
+    def _channel(self, name: str) -> Channel:
+        whole = self.whole
+        with within("record"):
+            address = whole.address(name)
+            picks, formula = tuple(map(Pick, address.keys)), whole.ports[address.path]
+            try:
+                shape = Feed(None, "", picks).deliver(formula, 0)[0].shape
+            except (IndexError, ValueError) as error:
+                raise DiagramError(f"{address}: {error}") from None
+        is_held = formula not in whole.varying_within_steps([formula])
+        # An index may cross the copies, so where they are split it waits for the host.
+        port, picks = (address.path, picks) if self.copies > 1 else (str(address), ())
+        return Channel(str(address), port, picks, shape, address.path in whole.events, is_held)
+
+    def _with_picked_ports(self, model: Model) -> Model:
+        picked = []
+        for address in {
+            Address.parse(channel.port) for channel in self.channels if channel.port not in model.ports
+        }:
+            value = Feed(None, "", tuple(map(Pick, address.keys))).deliver(model.ports[address.path], 0)[0]
+            picked.append(Rule(Kind.OUTPUT, str(address), (value,)))
+        return model.with_rules([*model.rules, *picked])
+
+    def _lanes(self, is_fixed: bool) -> int:
+        """This depends on the model and the number of copies, but never on threads, so results do not."""
+        if self.engine == "numpy" and not self.swept:
+            return self.copies
+        variables = [
+            v for v in variables_in(self.model.formulas) if v.role is Role.STATE or v in self.dealing
+        ]
+        lane_bytes = sum(v.size * v.dtype.itemsize for v in variables if v in self.dealing or self.swept) or 8
+        if not is_fixed:
+            return 2 * vector_width() if lane_bytes < 256 else vector_width()
+        if self.swept:
+            return round_up(min(max(TILE_BYTES // 4 // lane_bytes, 1), 32), 8)
+        tiles = round_up(math.ceil(self.copies * lane_bytes / TILE_BYTES), 2)
+        return round_up(math.ceil(self.copies / tiles), 8)
+
+    def source_of(self, variable: Variable) -> tuple[Expr | None, int | None]:
+        """The formula over parameters that gives a variable its first value, and the axis of copies."""
+        leaf, axis = self.dealing.get(variable, (variable, None))
+        if isinstance(leaf, Variable) and self.whole.parameters.get(leaf.name) is not leaf:
+            return self.derived.get(leaf, self.initial.get(leaf)), axis
+        return leaf, axis
+
+    def built(self, needs: Needs) -> Build:
+        timeline = Timeline(self.model, self.manner, needs)
+        leaves = variables_in(self.model.formulas)
+        sources = {v: formula for v in leaves if (formula := self.source_of(v)[0]) is not None}
+        per_member = dependents(sources.values(), self.swept)
+        varying = [
+            v
+            for v in leaves
+            if v.role is not Role.LOCAL and (v in self.dealing or sources.get(v) in per_member)
+        ]
+        keep = [*(v for v in leaves if v.role is Role.STATE), *timeline.interface]
+        executable = Executable(
+            timeline.programs,
+            compiled=self.engine == "compiled",
+            lanes=self.manner.lanes,
+            varying=varying,
+            keep=keep,
+        )
+        self.build = Build(needs, timeline, executable)
+        return self.build
+
+    def is_current(self, netlist: Netlist) -> bool:
+        """A user's equations may read anything, such as a global that has since changed."""
+        return all(
+            trace(netlist.parts[path].block, shaped.signature).fingerprint == shaped.trace.fingerprint
+            for path, shaped in self._users_blocks.values()
+        )
+
+
+def _needs_solver(model: Model) -> bool:
+    """Whether anything happens between instants, where an adaptive solver would have to watch it."""
+    conditions = [operand for rule in model.of(Kind.WHEN, Kind.LATCH) for operand in rule.operands]
+    return bool(model.of(Kind.DERIVATIVE, Kind.DELAY) or Switches(model, conditions).held)
+
+
+def _with_stop(model: Model, text: str | None) -> Model:
+    """A run stops as the condition turns true, or as the event comes."""
+    if text is None:
+        return model
+    with within("stop"):
+        expression, known = parse(text), model.parameters | model.ports | {"t": model.t}
+        known |= {block: model.ports[port] for block, port in model.main_ports.items()}
+        names = expression.names_among(name for name in known if " " not in name)
+        condition = cast(
+            expression.evaluate({mention: known[name] for mention, name in names.items()}), bool
+        ).any()
+    pulse, stopped = Variable("stop event", (), bool), Variable(STOPPED, (), bool, Role.STATE)
+    when = Rule(Kind.WHEN, AT_START, (pulse, Variable("stop condition", (), bool, Role.STATE), condition))
+    return model.with_rules([*model.rules, when, Rule(Kind.RESET, STOPPED, (stopped, pulse, constant(True)))])
+
+
+_cache: OrderedDict[Hashable, Blueprint] = OrderedDict()
+_lock = threading.Lock()
+
+
+def blueprint_for(netlist: Netlist, settings: Settings, swept: Collection[str] = ()) -> Blueprint:
+    recording = (
+        settings.record,
+        settings.records_on_grid,
+        settings.interval is None and settings.record_at is None,
+    )
+    tuning = vector_width(), *OPTIONAL_PASSES, *OPTIONAL_LOWERINGS, *FEWEST_SPLIT.values()
+    stepping = settings.solver, settings.engine, settings.dt is None, settings.stop
+    key = netlist.structure, recording, stepping, tuning, tuple(swept)
+    with _lock:
+        blueprint = _cache.pop(key, None)
+    if blueprint is None or not blueprint.is_current(netlist):
+        blueprint = Blueprint(netlist, settings, swept)
+    with _lock:
+        _cache[key] = blueprint
+        while len(_cache) > MOST_CACHED:
+            _cache.popitem(last=False)
+    return blueprint

@@ -1,0 +1,106 @@
+"""Finds the first time inside a step at which a switch flips.
+
+Each switch's margin is fitted by a polynomial over the step. A poor fit shortens the step, as a
+large error would, so no brief crossing can hide between the samples.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from ..compiler.arithmetic import apply, maximum, minimum, where
+from ..compiler.expr import Expr, constant
+from ..compiler.program import assign, if_, let, while_
+from ..solvers import Vector
+from ..solvers.sampling import nodes, to_chebyshev
+from ..solvers.vector import combination, horner
+from .step import Step
+from .system import MOST_PIECES, System
+
+DEGREE = 6
+_CHEBYSHEV = [np.polynomial.Chebyshev.basis(k) for k in range(1, DEGREE + 1)]
+# From the coefficients of T1, T2, ... to those of the slope's powers, and to a bound on the curvature.
+_SLOPES = np.array(
+    [np.pad(2 * np.polynomial.chebyshev.cheb2poly(T.deriv().coef), (0, DEGREE))[:DEGREE] for T in _CHEBYSHEV]
+).T
+_CURVATURES = [4 * T.deriv(2)(1) for T in _CHEBYSHEV]
+
+
+class Fit:
+    """Chebyshev coefficients through samples at the `nodes` of a step."""
+
+    def __init__(self, samples: Sequence[Vector]) -> None:
+        changes = [(sample - samples[0]).kept() for sample in samples[1:]]
+        mean, *self.terms = (combination(row, changes).kept() for row in to_chebyshev(DEGREE))
+        self.mean = samples[0] + mean
+        self.swing = reduce(Vector.__add__, map(abs, self.terms))
+        self.error = abs(self.terms[-1]) + abs(self.terms[-2])
+
+
+class Crossings:
+    def __init__(self, system: System) -> None:
+        self.system = system
+        margins, sizes = (Vector(column) for column in zip(*system.switches.margins(), strict=True))
+        if len(margins.pieces) > MOST_PIECES:
+            margins, sizes = Vector([margins.flat()]), Vector([sizes.flat()])
+        self.reads_time = system.reads_time(margins.pieces)
+        self._probe = system.function([system.switches.flipped(), *margins])
+        self._sizes = system.function(sizes.pieces)
+
+    def _at(self, step: Step, fraction: Expr | float) -> tuple[Expr, Vector]:
+        flipped, *margins = self._probe(*step.at(fraction))
+        return flipped, Vector(margins)
+
+    def survey(self, step: Step) -> Expr:
+        """Fit the margins, and return the fit's error as a share of what it is allowed."""
+        flips, samples = zip(*(self._at(step, fraction) for fraction in nodes(DEGREE)), strict=True)
+        self.first, self.flipped_at_end, self.fit = samples[0], flips[-1], Fit(samples)
+        clearance = (self.fit.mean - self.fit.swing).kept()
+        # A margin that is infinite or NaN fails every comparison here, and is judged by the step's end alone.
+        self.near = let((self.fit.error * 2 - clearance).map(lambda excess: excess >= 0).total() > 0)
+        noise = Vector(self._sizes(*step.at(0))) * 1e-12 + self.system.atol
+        allowed = clearance.map(maximum, 0) / 4 + self.fit.swing * 1e-4 + noise
+        return (self.fit.error / allowed).map(lambda share: where(share > 0, share, 0)).largest()
+
+    def locate(self, step: Step) -> tuple[Expr, Expr]:
+        """The fraction of the step just past the first crossing, or 1, and the number of that switch, or 0.
+
+        The search only ever advances by as much as the margins cannot be used up in, so it finds the
+        first crossing of several. That converges as Newton's method does.
+        """
+        high, flipped = let(1.0), let(self.flipped_at_end)
+        with if_(self.near | (flipped > 0)):
+            slopes = [combination(row, self.fit.terms).kept() for row in _SLOPES]
+            curvature = combination(_CURVATURES, [abs(term) for term in self.fit.terms]).kept()
+            tolerance = let(maximum(4e-16 * step.end_time / step.h, 1e-15))
+            low, margins, least, count, overshot = (
+                let(0.0),
+                self.first.kept(),
+                let(tolerance / 2),
+                let(0.0),
+                let(False),
+            )
+            with while_(where(flipped > 0, high - low > tolerance, low < 1)):
+                safe = -margins.map(_minus_safe_advance, horner(slopes, 2 * low - 1), curvature).largest()
+                ahead = low + maximum(0.999 * safe, least)
+                halve = (flipped > 0) & (overshot | ~(ahead < high))
+                trial = let(where(halve, (low + high) / 2, minimum(ahead, 1)))
+                found, there = self._at(step, trial)
+                past = found > 0
+                assign(
+                    margins.becomes(margins.map(lambda old, new: where(past, old, new), there))
+                    | {low: where(past, low, trial), high: where(past, trial, high)}
+                    | {flipped: where(past, found, flipped), overshot: past, count: count + 1}
+                    # A margin that only grazes zero would hold the search up for ever.
+                    | {least: where(count > 16, 2 * least, least)}
+                )
+        return high, flipped
+
+
+def _minus_safe_advance(margin: Expr, slope: Expr, curvature: Expr) -> Expr:
+    """Minus the first root of margin + slope s - curvature s² / 2."""
+    margin = maximum(margin, 0)
+    root = apply("sqrt", slope * slope + 2 * curvature * margin)
+    advance = where(slope >= 0, slope + root, 2 * margin) / where(slope >= 0, curvature, root - slope)
+    return -where(advance < 2, advance, constant(2))

@@ -1,0 +1,144 @@
+"""Explains a fault. The failing step is replayed in the interpreter, to see where a bad value arose."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler.expr import Expr, Role
+from ..compiler.program import Assign
+from ..graph.loops import LOOP
+from ..graph.model import is_static
+from .faults import COLLAPSED, NOT_FINITE
+from .runner import Runner
+from .statistics import limiting_state
+from .stepping import AdaptiveStepping
+from .timeline import Status
+
+
+def diagnose(runner: Runner) -> tuple[str, float]:
+    """The message and the time. The runner is left just after the step that failed."""
+    timeline = runner.lanes.build.timeline
+    before = None if runner.faults.max() == COLLAPSED else _rewind(runner)
+    tile, lane = np.argwhere(runner.faults)[0]
+    code, times = runner.faults[tile, lane], runner.lanes.tiled(timeline.now)
+    time = float(times[tile, lane % times.shape[1]])
+    message, when = timeline.faults.messages[code], f"{time:.10g}"
+    if code not in (NOT_FINITE, COLLAPSED):
+        return message.replace("{t}", when), time
+
+    origin = _replay(runner, tile, lane, before)
+    if origin and origin.startswith(LOOP):
+        return (
+            f"{origin} has no solution at t = {when}. Check it, or break it with a state or a delay",
+            time,
+        )
+    if origin:
+        return f"{origin} gives a value that is not finite at t = {when}", time
+    if code == COLLAPSED:
+        state = limiting_state(runner.lanes)
+        cause = f", limited by {state}" if state else ""
+        return f"the step collapsed at t = {when}{cause}. The solution may run off to infinity there", time
+    spoilt = [
+        v
+        for v in runner.lanes.variables
+        if v.origin and v.role is Role.STATE and not np.isfinite(runner.lanes.tiled(v)).all()
+    ]
+    place = f"{spoilt[0].origin}: the state {spoilt[0].name}" if spoilt else "a recorded value"
+    return f"{place} is not finite at t = {when}. If the solver is unstable, shorten dt", time
+
+
+def _rewind(runner: Runner) -> tuple[Any, int] | None:
+    """Find the step that fails, by halving, and take it. Returns the state before it and its passes."""
+    machine, timeline = runner.lanes.machine, runner.lanes.build.timeline
+    failed, passes = machine.state.copy(), 0
+    logs = [machine[log.count] for log in timeline.recorder.logs.values()]
+    runner.restore(runner.before_slice)
+    growing = True
+    while True:
+        state, counts = machine.state.copy(), [log.copy() for log in logs]
+        runner.attempt(passes)
+        if not runner.faults.any():
+            if runner.lanes.tiled(timeline.status).max() != Status.PAUSED:
+                # A solver on the host need not take the same steps twice.
+                machine.state[...] = failed
+                return None
+            passes = max(2 * passes, 1) if growing else passes
+        elif passes <= 1:
+            return state, passes
+        else:
+            runner.restore(state)
+            for log, count in zip(logs, counts, strict=True):
+                log[...] = count
+            growing, passes = False, passes // 2
+
+
+def _replay(runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None) -> str | None:
+    lanes, timeline = runner.lanes, runner.lanes.build.timeline
+    executable, frame = lanes.build.executable, lanes.machine.frame(tile)
+    saved, trouble = lanes.machine.memory["own"].copy(), frame.notes.get("trouble", {})
+    suspects = _Suspects(lane, lanes.blueprint.manner.lanes)
+    passes = 1
+    if before:
+        lanes.machine.state[...], passes = before
+    elif isinstance(timeline.stepping, AdaptiveStepping):
+        # The last attempts may have crept up on the trouble without touching it.
+        runner.faults[...] = 0
+        lanes.tiled(timeline.stepping.next_h)[...] *= 1000
+    lanes.tiled(timeline.passes)[...] = passes
+    with np.errstate(all="ignore"):
+        executable.observed("run", suspects)(frame)
+        for variable, value in trouble.items():
+            frame[variable][...] = value
+        if trouble:
+            executable.observed("derivative", suspects)(frame)
+    lanes.machine.memory["own"][...] = saved
+    return suspects.culprit()
+
+
+class _Suspects:
+    """Follows each value that is not finite back to the operation that first produced one."""
+
+    def __init__(self, lane: int, lanes: int | None) -> None:
+        self.lane, self.lanes = lane, lanes
+        self.origins: dict[str, None] = {}
+
+    def __call__(self, statement: Assign, known: dict[Expr, Any]) -> None:
+        def spoilt(expr: Expr) -> Any:
+            bad = ~np.isfinite(known[expr])
+            return (
+                bad & (np.arange(len(bad)) == self.lane).reshape(-1, *[1] * (bad.ndim - 1))
+                if expr.shape[:1] == (self.lanes,)
+                else bad
+            )
+
+        pending, seen = statement.formulas[::-1], set()
+        while pending:
+            expr = pending.pop()
+            if expr in seen or (expr.kind is float and not spoilt(expr).any()):
+                continue
+            seen.add(expr)
+            causes = list(expr.args)
+            if expr.kind is float:
+                used = (
+                    [False, known[causes[0]], ~known[causes[0]]]
+                    if expr.op == "where"
+                    else [True] * len(causes)
+                )
+                causes = [arg for arg, mask in zip(causes, used, strict=True) if (spoilt(arg) & mask).any()]
+                # An infinite bound or a literal NaN is no operation, so the blame stays with what used it.
+                causes = [
+                    arg for arg in causes if arg.op != "constant" and (arg.origin or not is_static(arg))
+                ]
+                if not causes and expr.origin and getattr(expr, "role", None) is not Role.STATE:
+                    self.origins[expr.origin] = None
+            pending += causes
+
+    def culprit(self) -> str | None:
+        """A loop's own blocks give wild values while it is searched, so the loop goes before them."""
+        first = next(iter(self.origins), None)
+        loops = [
+            o for o in self.origins if o.startswith(LOOP) and (o == first or f" {(first or '')[7:-1]}." in o)
+        ]
+        return loops[0] if loops else first

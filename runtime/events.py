@@ -1,0 +1,163 @@
+"""Settling an instant: latches flip, events fire, and resets follow, until nothing more happens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import or_
+
+import networkx as nx
+
+from ..compiler.arithmetic import where
+from ..compiler.expr import Expr, Role, Variable, constant, variables_in
+from ..compiler.movement import broadcast_to
+from ..compiler.program import assign, if_, let, while_
+from ..compiler.rewrite import Rewriter, substitute
+from ..graph.model import Model
+from ..graph.rules import AT_START, Kind, Rule
+from .faults import Faults
+from .queues import Queue
+from .rebounds import Rebounds
+from .rings import Rings
+
+MOST_ROUNDS = 1000
+
+
+def pile_up(origin: str | None) -> str:
+    return (
+        f"{origin or 'the diagram'}: events pile up without end at t = {{t}}. "
+        "Give a sliding switch some hysteresis with latch(), or give a bounce a state of rest"
+    )
+
+
+def any_of(flags: Iterable[Expr]) -> Expr:
+    return reduce(or_, (flag.any() for flag in flags), constant(False))
+
+
+def _read_by(rules: Iterable[Rule], *more: Expr, skip: int = 1) -> set[Variable]:
+    return set(variables_in([*more, *(operand for rule in rules for operand in rule.operands[skip:])]))
+
+
+class Events:
+    """A pulse is 1 for one round of settling. What reads it after that sees its sum over the instant.
+
+    `publish` is called in each round, and reads the pulses in `logged`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        faults: Faults,
+        rings: Rings,
+        recorded: Sequence[Expr],
+        logged: Sequence[Expr],
+        publish: Callable[[Callable[[Expr], Expr]], None],
+    ) -> None:
+        self.model, self.faults, self.publish = model, faults, publish
+        self.in_round = Rewriter({model.t: model.now})
+        self.resets, self.emits = model.of(Kind.RESET), model.of(Kind.EMIT)
+        self.queues = [Queue(rule, model.now, rings) for rule in model.of(Kind.QUEUE)]
+        self.latches, self.latches_loop = _in_order(model.of(Kind.LATCH))
+
+        reacting = _read_by(model.of(Kind.RESET, Kind.WHEN, Kind.LATCH))
+        later = _read_by(model.of(Kind.HOLD, Kind.NEXT, Kind.EMIT, Kind.QUEUE, Kind.GUESS), *recorded)
+        later |= _read_by(model.of(Kind.CHECK), skip=0)
+        wanted = reacting | later | set(variables_in(logged))
+        self.whens = [rule for rule in model.of(Kind.WHEN) if rule.target in wanted]
+        self.pulses = [rule.target for rule in (*self.whens, *self.emits)] + [
+            queue.pulse for queue in self.queues
+        ]
+        self.reacting = [pulse for pulse in self.pulses if pulse in reacting]
+        self.totals = {
+            p: Variable(f"{p.name} total", p.shape, p.kind, Role.STATE) for p in self.pulses if p in later
+        }
+        self.silent = {pulse: broadcast_to(constant(0, pulse.kind), pulse.shape) for pulse in model.pulses}
+        self.at_instant = Rewriter({model.t: model.now, **self.silent, **self.totals})
+        self.rebounds = Rebounds(model, self.whens, self.in_round)
+
+        held = {rule.target for rule in model.of(Kind.HOLD)}
+        self.late_emits = [rule for rule in self.emits if not held.isdisjoint(variables_in([rule.value]))]
+        self.follows_ticks = bool(self.late_emits) or not held.isdisjoint(
+            _read_by([*self.whens, *self.latches])
+        )
+        # Set whenever a reset changes the state under the solver's feet.
+        self.on_reset: dict[Variable, bool] = {}
+
+    def settle(self, *, after_ticks: bool = False, may_be_first: bool = False) -> None:
+        # Outputs that take their first values at t = 0 do not make a condition turn true.
+        allowed = self.model.now > 0 if after_ticks and may_be_first else constant(True)
+        emits = [rule for rule in self.emits if after_ticks or rule not in self.late_emits]
+        assign(dict.fromkeys(self.pulses, 0), fresh=True)
+        unsettled = self._detect(emits, allowed)
+        if unsettled.op == "constant":
+            return
+        again, rounds = let(unsettled), let(0.0)
+        with while_(again & self.faults.none):
+            self._reset()
+            assign({again: self._detect(emits, constant(True)), rounds: rounds + 1})
+            with if_(again & (rounds > MOST_ROUNDS)):
+                for pulse in self.reacting:
+                    self.faults.note(pulse, pile_up(pulse.origin))
+                self.faults.note(again, pile_up(self.latches[0].target.origin if self.latches else None))
+
+    def _detect(self, emits: list[Rule], allowed: Expr) -> Expr:
+        """One round. Returns whether another is needed."""
+        now, before = self.model.now, [let(rule.target) for rule in self.latches if self.latches_loop]
+        for rule in self.latches:
+            memory, on, off = map(self.in_round, rule.operands)
+            assign({rule.target: on | (memory & ~off)})
+        pulses, memories = {}, {}
+        for rule in self.whens:
+            _, memory, holds = map(self.in_round, rule.operands)
+            # Memory starts false, so it means "was true" for an event that may fire at the start.
+            fires, kept = (
+                (holds & ~memory, holds) if rule.name == AT_START else (holds & memory & allowed, ~holds)
+            )
+            pulses[rule.target], memories[rule.operands[1]] = fires, kept
+        for rule in emits:
+            ticks, sent = self.model.clocks[rule.clock or 0].ticks(now), rule.operands[1]
+            pulses[rule.target], memories[sent] = (
+                where(ticks & ~sent, self.at_instant(rule.value), 0),
+                sent | ticks,
+            )
+        new = {pulse: let(value) for pulse, value in pulses.items()}
+        assign(memories)
+        assign(new, fresh=True)
+        for queue in self.queues:
+            queue.deliver()
+        assign({total: total | p if p.kind is bool else total + p for p, total in self.totals.items()})
+        self.publish(self.in_round)
+        for sinks, origin in self.rebounds.sinking():
+            self.faults.note(sinks, pile_up(origin))
+        flips = (old ^ rule.target for old, rule in zip(before, self.latches, strict=False))
+        return any_of([*self.reacting, *flips, *(queue.is_due for queue in self.queues)])
+
+    def _reset(self) -> None:
+        """Every right-hand side reads the old values, except that changes to one state accumulate."""
+        values: dict[Variable, Expr] = {}
+        for rule in self.resets:
+            _, event, value = map(self.in_round, rule.operands)
+            if rule.target in values:
+                (value,) = substitute([value], {rule.target: values[rule.target]})
+            values[rule.target] = where(event, value, values.get(rule.target, rule.target))
+        # A reset could hide a value that is not finite, so the old values are checked too.
+        self.faults.unless_finite(values)
+        with self.rebounds.watching():
+            assign(values | self.on_reset)
+
+    def commit(self) -> None:
+        """Send this instant's events down their delays, and forget them."""
+        for queue in self.queues:
+            queue.send(self.at_instant, self.faults)
+        assign(dict.fromkeys((*self.totals.values(), *(rule.operands[1] for rule in self.emits)), 0))
+
+
+def _in_order(latches: list[Rule]) -> tuple[list[Rule], bool]:
+    """Latches after those that they read, and whether some read each other in a ring."""
+    by_memory = {rule.target: rule for rule in latches}
+    graph = nx.DiGraph()
+    graph.add_nodes_from(latches)
+    graph.add_edges_from((by_memory[v], rule) for rule in latches for v in _read_by([rule]) if v in by_memory)
+    return (
+        (list(nx.topological_sort(graph)), False) if nx.is_directed_acyclic_graph(graph) else (latches, True)
+    )

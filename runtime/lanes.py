@@ -1,0 +1,137 @@
+"""A machine's memory as the host sees it: a value for each member and copy, however they are tiled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..compiler.batch import Batcher
+from ..compiler.expr import Array, Expr, Role, Variable, dependents
+from ..compiler.interpreter import evaluate
+from ..compiler.machine import Machine
+from ..errors import DiagramError, within
+from .blueprint import Blueprint, Build
+from .limits import check_fits
+
+
+class Inputs:
+    """The numbers of a run. Those that the blueprint sweeps have a first axis of `members`."""
+
+    def __init__(self, blueprint: Blueprint, numbers: Mapping[str, Any], members: int = 1) -> None:
+        self.blueprint, self.members = blueprint, members
+        parameters = blueprint.whole.parameters
+        self.leaves = {v: v.reshaped((members, *v.shape)) for v in blueprint.swept}
+        self.values: dict[Any, Any] = {self.leaves.get(v, v): numbers[name] for name, v in parameters.items()}
+
+    def evaluate(self, formulas: list[Expr]) -> list[Array]:
+        """Each formula over parameters, with a first axis of `members` or of 1."""
+        batched = list(map(Batcher((self.members,), self.leaves), formulas)) if self.leaves else formulas
+        computed = iter(evaluate([formula for formula in batched if formula not in self.values], self.values))
+        arrays = [np.asarray(self.values[f]) if f in self.values else next(computed) for f in batched]
+        return [
+            array if array.ndim > f.ndim else array[None] for array, f in zip(arrays, formulas, strict=True)
+        ]
+
+    def check(self, changed: Variable | None = None) -> None:
+        """Hold the parameters, or those that follow from one, against their declared ranges."""
+        limits, requirements = self.blueprint.whole.limits, self.blueprint.requirements
+        if changed is not None:
+            moved = dependents([limit.value for limit in limits] + [r.value for r in requirements], [changed])
+            limits = [limit for limit in limits if limit.value in moved]
+            requirements = [rule for rule in requirements if rule.value in moved]
+        for limit, value in zip(limits, self.evaluate([limit.value for limit in limits]), strict=True):
+            with within(limit.name):
+                limit.declaration.check(value if len(value) > 1 else value[0, ...])
+        for rule, holds in zip(
+            requirements, self.evaluate([rule.value for rule in requirements]), strict=True
+        ):
+            if not holds.all():
+                raise DiagramError(f"block '{rule.owner}': {rule.name}")
+
+
+class Lanes:
+    """Lane `member * copies + copy` runs that copy of that member. Spare lanes repeat the last one."""
+
+    def __init__(self, blueprint: Blueprint, build: Build, members: int) -> None:
+        self.blueprint, self.build, self.members = blueprint, build, members
+        self.count, self.width = members * blueprint.copies, blueprint.manner.lanes or 1
+        self.widened = build.executable.widened
+        tiles, layout = -(-self.count // self.width), build.executable.layout
+        check_fits(
+            "this run", tiles * layout.state_bytes + sum(layout.sizes.values()), "Make the diagram smaller"
+        )
+        self.machine = Machine(build.executable, tiles)
+        narrow = {wide: variable for variable, wide in self.widened.items()}
+        self.variables = [narrow.get(leaf, leaf) for leaf in layout.slots if isinstance(leaf, Variable)]
+        self._tiled: dict[Variable, Array] = {}
+
+    def tiled(self, variable: Variable) -> Array:
+        """Its memory, with axes for tiles and lanes first. Each has length 1 where the value is shared."""
+        if variable not in self._tiled:
+            wide = self.widened.get(variable)
+            self._tiled[variable] = self.machine[variable][:, None] if wide is None else self.machine[wide]
+        return self._tiled[variable]
+
+    def read(self, variable: Variable) -> Array:
+        """A copy of the value in each lane."""
+        tiled = np.broadcast_to(self.tiled(variable), (self.machine.tiles, self.width, *variable.shape))
+        return np.array(tiled).reshape(-1, *variable.shape)[: self.count]
+
+    def write(self, variable: Variable, lanes: Array) -> None:
+        """`lanes` has a first axis with a value for each lane, or one for all."""
+        tiled = self.tiled(variable)
+        if len(lanes) == 1:
+            tiled[...] = lanes[0]
+        else:
+            spare = np.repeat(lanes[-1:], self.machine.tiles * self.width - self.count, axis=0)
+            spread = np.concatenate([lanes, spare]).reshape(-1, self.width, *variable.shape)
+            tiled[...] = spread[: len(tiled), : tiled.shape[1]]
+
+    def write_whole(self, variable: Variable, value: Array) -> None:
+        """`value` has a first axis of members or of 1, and then the shape that the diagram gives it."""
+        axis = self.blueprint.source_of(variable)[1]
+        value = value[:, None] if axis is None else np.moveaxis(value, axis + 1, 1)
+        if value.shape[:2] != (1, 1):
+            value = np.broadcast_to(value, (self.members, self.blueprint.copies, *variable.shape))
+        self.write(variable, value.reshape(-1, *variable.shape))
+
+    def load(self, inputs: Inputs, role: Role, changed: Variable | None = None) -> None:
+        """Give parameters their values, or states their first ones: all, or those that follow from one."""
+        sources = {
+            v: f
+            for v in self.variables
+            if v.role is role and (f := self.blueprint.source_of(v)[0]) is not None
+        }
+        if changed is not None:
+            moved = dependents(sources.values(), [changed])
+            sources = {variable: formula for variable, formula in sources.items() if formula in moved}
+        for variable, value in zip(sources, inputs.evaluate(list(sources.values())), strict=True):
+            self.write_whole(variable, value)
+
+    def states(self) -> dict[str, Array]:
+        """Every state by name, with a first axis of lanes, or of 1 if they agree."""
+        found = {}
+        for variable in self.variables:
+            if variable.role is Role.STATE:
+                tiled = self.tiled(variable)
+                agree = tiled.shape[1] == 1 and (tiled == tiled[:1]).all()
+                found[variable.name] = tiled[0].copy() if agree else self.read(variable)
+        return found
+
+    def adopt(self, states: Mapping[str, Array]) -> None:
+        """Take over the states of the same names. A ring that has grown is filled by repetition."""
+        taken = {}
+        for variable in self.variables:
+            if variable.role is Role.STATE and variable.name in states:
+                value, axis = states[variable.name], variable.row_axis
+                if axis is not None and value.ndim > axis + 1:
+                    value = np.take(value, np.arange(variable.shape[axis]), axis + 1, mode="wrap")
+                if value.shape[1:] != variable.shape or len(value) not in (1, self.count):
+                    raise DiagramError(
+                        f"the state {variable.name} would change its shape. Call reset() first"
+                    )
+                taken[variable] = value
+        for variable, value in taken.items():
+            self.write(variable, value)

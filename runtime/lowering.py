@@ -1,0 +1,100 @@
+"""Passes over a whole model. Each changes how fast it runs, and no result beyond rounding."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice
+
+from ..compiler.expr import Expr, Role, Variable, walk
+from ..compiler.movement import unspread
+from ..compiler.rewrite import Rewriter, inherit_origin, remake
+from ..compiler.sparse import spike_product
+from ..compiler.unbatch import Coupled, unbatch
+from ..graph.events import vanishing
+from ..graph.model import Model, is_static
+from ..graph.rules import Kind
+
+# The leaf of the whole model that a variable of one copy takes its value from, and the axis of the copies.
+Dealing = dict[Variable, tuple[Expr, int]]
+
+_TERMS = ("add", "subtract", "multiply", "negative", "divide", "where", "view")
+
+
+def static_nodes(formulas: list[Expr]) -> set[Expr]:
+    static: set[Expr] = set()
+    for expr in walk(formulas):
+        if expr.role is Role.PARAMETER if isinstance(expr, Variable) else static.issuperset(expr.args):
+            static.add(expr)
+    return static
+
+
+def follow_spikes(model: Model) -> Model:
+    """Multiply matrices by events column by column."""
+    if not model.pulses:
+        return model
+    pulses = set[Expr](model.pulses)
+
+    def is_event(x: Expr) -> bool:
+        return x in vanishing([x], pulses)
+
+    def visit(_: Expr, expr: Expr) -> Expr:
+        return spike_product(expr, is_event, is_static) if expr.op in ("dot", "routine") else expr
+
+    return model.rewritten(Rewriter(visit=visit))
+
+
+def multiply_by_reciprocals(model: Model) -> Model:
+    """In the terms of derivatives, divide by parameters once rather than at every step."""
+    rates = [rule.value for rule in model.of(Kind.DERIVATIVE)]
+    static, terms, order = static_nodes(rates), set(rates), walk(rates)
+    # Only where nothing but sums and products follow: a comparison could tell the two apart.
+    for expr in reversed(order):
+        if expr in terms and expr.op in _TERMS:
+            terms.update(expr.args[expr.op == "where" :])
+    changed: dict[Expr, Expr] = {}
+    for expr in order:
+        if expr in terms and expr.args and expr not in static:
+            args = [changed.get(arg, arg) for arg in expr.args]
+            if expr.op == "divide" and expr.args[1] in static:
+                changed[expr] = inherit_origin(
+                    args[0] * inherit_origin(1 / args[1], expr.origin), expr.origin
+                )
+            elif not changed.keys().isdisjoint(expr.args) and expr.op in _TERMS:
+                changed[expr] = inherit_origin(remake(expr, args), expr.origin)
+    rules = (r.map(lambda e: changed.get(e, e)) if r.kind is Kind.DERIVATIVE else r for r in model.rules)
+    return model.with_rules(rules)
+
+
+def hoist_static(model: Model) -> tuple[Model, dict[Variable, Expr]]:
+    """Whatever depends on parameters alone becomes a parameter, which the host computes."""
+    formulas = [operand for rule in model.rules if rule.kind is not Kind.INITIAL for operand in rule.operands]
+    static = static_nodes(formulas)
+    used = [*formulas, *(arg for expr in walk(formulas, static) for arg in expr.args)]
+    derived: dict[Expr, Variable] = {}
+    for expr in used:
+        source = expr.args[0] if expr.op == "view" else expr
+        if expr in static and source.args and source not in derived:
+            derived[source] = Variable("derived", source.shape, source.kind, Role.PARAMETER)
+            derived[source].origin = source.origin
+    rewrite = Rewriter(derived)
+    rules = (rule.map(rewrite) for rule in model.rules if rule.kind is not Kind.INITIAL)
+    return model.with_rules(rules), {variable: formula for formula, variable in derived.items()}
+
+
+def split_copies(model: Model, *, is_fixed: bool, fewest: int) -> tuple[Model, int, Dealing] | None:
+    """The model of one copy and the number of copies, if there are many and they do not interact."""
+    states = [r.target for r in model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.HOLD, Kind.RESET) if r.target.shape]
+    count = max(states, key=lambda state: state.size).shape[0] if states else 0
+    if count < fewest:
+        return None
+    # Under a fixed step, every copy lands on the jumps of every other.
+    jumps = (unspread(rule.value) for rule in model.of(Kind.JUMP))
+    if is_fixed and (model.of(Kind.DELAY, Kind.QUEUE) or any(time.shape for time in jumps)):
+        return None
+    try:
+        singles, dealing = unbatch(model.formulas, count)
+    except Coupled:
+        return None
+    remaining = iter(singles)
+    rules = [replace(rule, operands=tuple(islice(remaining, len(rule.operands)))) for rule in model.rules]
+    return model.with_rules(rules), count, dealing

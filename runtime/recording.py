@@ -1,0 +1,161 @@
+"""The host's side of recording: which times are wanted, and taking rows and events out of the tiles."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..compiler.expr import Array
+from ..graph.addresses import as_index
+from ..graph.primitives import ROUNDING
+from ..scope.result import Events
+from .blueprint import Blueprint, Channel
+from .lanes import Lanes
+from .limits import check_fits, too_large
+from .settings import Settings
+
+# With no interval given, these many even intervals make a smooth plot: of one run, and of each of a sweep's.
+INTERVALS, INTERVALS_IN_SWEEP = 1000, 200
+ADVICE = "Record fewer ports with `record`, or less often with `record_every`"
+
+
+class Times:
+    """The times to record in one stretch. A regular series is never held whole."""
+
+    def __init__(self, settings: Settings, blueprint: Blueprint, start: float, until: float) -> None:
+        self.start, self.until, self.listed = start, until, settings.record_at
+        if self.listed is not None:
+            self.listed = self.listed[
+                (self.listed >= start * (1 - ROUNDING)) & (self.listed <= until * (1 + ROUNDING))
+            ]
+            self.count = len(self.listed)
+            return
+        intervals = INTERVALS_IN_SWEEP if blueprint.swept else INTERVALS
+        if blueprint.manner.records_steps and blueprint.all_held:
+            intervals = 1
+        self.origin, self.every = (
+            (0.0, settings.interval) if settings.interval else (start, (until - start) / intervals)
+        )
+        self.count = 1
+        if until > start * (1 + ROUNDING):
+            self.before = math.floor((start * (1 + 2 * ROUNDING) - self.origin) / self.every)
+            after = math.ceil(min((until * (1 - 2 * ROUNDING) - self.origin) / self.every, 1e300))
+            self.count = max(after - self.before, 1) + 1
+
+    def between(self, first: int, stop: int) -> Array:
+        stop = min(stop, self.count)
+        if self.listed is not None:
+            return self.listed[first:stop]
+        if self.count <= 2:
+            return np.array([self.start, self.until][first:stop])
+        times = self.origin + np.arange(self.before + first, self.before + stop) * self.every
+        times[: int(first == 0)] = self.start
+        times[len(times) - (stop == self.count) :] = self.until
+        return times
+
+
+def _picked(channel: Channel, array: Array, leading: int) -> Array:
+    for pick in channel.picks:
+        array = array[(*[slice(None)] * leading, *as_index(pick.key))]
+    return array
+
+
+class Recording:
+    """Rows have axes for time and members, and then the channel's own."""
+
+    def __init__(self, blueprint: Blueprint, members: int, expected_rows: int) -> None:
+        self.blueprint, self.members, self.rows = blueprint, members, 0
+        self.shapes = {"t": ()} | {c.name: (members, *c.shape) for c in blueprint.channels if not c.is_event}
+        self.row_bytes = 8 * sum(map(math.prod, self.shapes.values()))
+        self.logged: dict[str, list[tuple[Array, ...]]] = {port: [] for port in blueprint.manner.events}
+        self.arrays = self._allocate(expected_rows)
+
+    def _allocate(self, rows: int) -> dict[str, Array]:
+        if rows * self.row_bytes > 1e8:
+            check_fits(f"recording {rows:,} times", rows * self.row_bytes, ADVICE)
+        try:
+            return {name: np.empty((rows, *shape)) for name, shape in self.shapes.items()}
+        except MemoryError:
+            raise too_large(f"recording {rows:,} times", rows * self.row_bytes, ADVICE) from None
+
+    def reserve(self, count: int) -> dict[str, Array]:
+        """Where the next rows go."""
+        first, self.rows = self.rows, self.rows + count
+        if self.rows > len(self.arrays["t"]):
+            earlier, self.arrays = self.arrays, self._allocate(2 * self.rows)
+            for name, array in earlier.items():
+                self.arrays[name][:first] = array[:first]
+        return {name: array[first : self.rows] for name, array in self.arrays.items()}
+
+    def take_rows(self, lanes: Lanes, count: int, times: Array | None = None) -> None:
+        """Move the first `count` rows of every lane here. Their times are the first lane's, unless given."""
+        recorder, destinations = lanes.build.timeline.recorder, self.reserve(count)
+        destinations["t"][...] = lanes.tiled(recorder.times)[0, 0, :count] if times is None else times
+        for channel in self.blueprint.channels:
+            if not channel.is_event:
+                tiled = lanes.tiled(recorder.buffers[channel.port])[:, :, :count]
+                self._untile(lanes, channel, tiled, destinations[channel.name])
+
+    def _untile(self, lanes: Lanes, channel: Channel, tiled: Array, destination: Array) -> None:
+        if lanes.count == 1:
+            destination[:, 0] = tiled[0, 0]
+            return
+        copies, core = self.blueprint.copies, tiled.shape[3:]
+        whole_shape = self.blueprint.whole.ports[channel.port].shape if copies > 1 else core
+        whole = np.empty((len(destination), self.members, *whole_shape)) if channel.picks else destination
+        by_time = np.moveaxis(tiled, 2, 0)
+        if copies > 1 and len(whole_shape) == len(core):
+            tile, lane = np.divmod(np.arange(self.members) * copies, lanes.width)
+            whole[...] = by_time[:, tile, lane % tiled.shape[1]]
+        else:
+            flat, (full, rest) = (
+                whole.reshape(len(whole), lanes.count, *core),
+                divmod(lanes.count, lanes.width),
+            )
+            flat[:, : lanes.count - rest].reshape(len(whole), full, lanes.width, *core)[...] = by_time[
+                :, :full
+            ]
+            flat[:, lanes.count - rest :] = by_time[:, -1, :rest]
+        if channel.picks:
+            destination[...] = _picked(channel, whole, 2)
+
+    def take_events(self, lanes: Lanes) -> None:
+        for port, log in lanes.build.timeline.recorder.logs.items():
+            counts = lanes.machine[log.count]
+            if most := counts.max():
+                tile, entry = np.nonzero(np.arange(most) < counts[:, None])
+                positions = lanes.machine[log.positions][tile, entry] + tile * lanes.width * log.formula.size
+                self.logged[port].append(
+                    (positions, *(lanes.machine[v][tile, entry] for v in (log.times, log.sizes)))
+                )
+                counts[...] = 0
+
+    def events(self, channel: Channel, until: float = math.inf) -> Events:
+        """In order of member, time and index."""
+        parts = self.logged[channel.port] or [(np.empty(0, int), np.empty(0), np.empty(0))]
+        positions, times, sizes = map(np.concatenate, zip(*parts, strict=True))
+        blueprint, size = self.blueprint, self.blueprint.model.ports[channel.port].size
+        whole_shape = blueprint.whole.ports[channel.port].shape if blueprint.copies > 1 else channel.shape
+        member, index = np.divmod(positions, blueprint.copies * size)
+        # An event that the copies share is logged by each, and only the first copy's indices are in range.
+        numbers = np.full(blueprint.copies * size, -1)
+        chosen = _picked(channel, np.arange(math.prod(whole_shape)).reshape(whole_shape), 0)
+        numbers[np.ravel(chosen)] = np.arange(np.size(chosen))
+        index = numbers[index]
+        kept = np.flatnonzero((index >= 0) & (member < self.members) & (times <= until))
+        kept = kept[np.lexsort((index[kept], times[kept], member[kept]))]
+        return Events(
+            times[kept], index[kept], sizes[kept], channel.shape, member[kept] if blueprint.swept else None
+        )
+
+    def signals(self, until: float = math.inf) -> dict[str, Any]:
+        """The times as "t", and each signal, for the rows before `until`."""
+        t = self.arrays["t"][: self.rows]
+        rows: Any = slice(self.rows if until == math.inf else int(np.searchsorted(t, until)))
+        # Steps too short to move the clock would repeat a time.
+        if self.blueprint.manner.records_steps and not (t[rows][1:] > t[rows][:-1]).all():
+            latest = np.minimum.accumulate(t[rows][::-1])[::-1]
+            rows = np.flatnonzero(np.append(t[rows][:-1] < latest[1:], True))
+        return {name: array[rows] for name, array in self.arrays.items()}

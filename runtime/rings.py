@@ -1,0 +1,66 @@
+"""Ring buffers for the past. The host enlarges one that is about to lose what is still needed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..compiler.arithmetic import SMOOTH, apply, maximum
+from ..compiler.expr import Expr, Operand, Role, Shape, Variable, constant
+from ..compiler.indexing import bisect
+from ..compiler.movement import take_rows, transpose
+from ..compiler.program import assign, put
+
+
+class Ring:
+    """Entry i is in row i % capacity. With a `shape`, each element has a ring of its own."""
+
+    def __init__(self, name: str, capacity: int, shape: Shape = ()) -> None:
+        self.name, self.capacity, self.shape = name, capacity, shape
+        self.count = Variable(f"{name} count", shape, int, Role.STATE)
+        self.times = self.column("times")
+        # Its owner says when the next entry would overwrite one that is needed.
+        self.is_tight = constant(False)
+        self.was_tight = Variable(f"{name} was tight", (), bool, Role.BUFFER)
+
+    def column(self, name: str, shape: Shape = ()) -> Variable:
+        whole = (*self.shape, self.capacity, *shape)
+        return Variable(f"{self.name} {name}", whole, float, Role.STATE, row_axis=len(self.shape))
+
+    @property
+    def oldest(self) -> Expr:
+        return maximum(self.count - self.capacity, 0)
+
+    def read(self, column: Variable, entry: Expr, *, elementwise: bool = False) -> Expr:
+        """With `elementwise`, `entry` has the shape of a row, and gives an entry for each element of it."""
+        row = entry & (self.capacity - 1)
+        if elementwise and row.shape:
+            rows_last = transpose(column, [*range(1, column.ndim), 0])
+            return take_rows(rows_last, row, row.ndim, shared=row.ndim)
+        return take_rows(column, row, len(self.shape), shared=len(self.shape))
+
+    def entries_until(self, time: Expr) -> Expr:
+        """The number of the first entry that is later than `time`."""
+        oldest = self.oldest
+
+        def is_earlier(offset: Expr) -> Expr:
+            entry = oldest + offset
+            return (entry < self.count) & apply("less_equal", self.read(self.times, entry), time, attr=SMOOTH)
+
+        return oldest + bisect(is_earlier, self.capacity)
+
+    def push(self, values: Mapping[Variable, Operand], wanted: Operand = True) -> None:
+        for column, value in values.items():
+            put(column, self.count & (self.capacity - 1), value, wanted)
+        assign({self.count: self.count + wanted})
+
+
+@dataclass
+class Rings:
+    """`capacities` are those that earlier runs found they needed."""
+
+    capacities: Mapping[str, int]
+    all: list[Ring] = field(default_factory=list)
+
+    def add(self, name: str, row_size: int, shape: Shape = ()) -> Ring:
+        modest = 1 << min(max(17 - row_size.bit_length(), 3), 12)
+        self.all.append(Ring(name, self.capacities.get(name, modest), shape))
+        return self.all[-1]

@@ -1,0 +1,219 @@
+"""Runs a blueprint's program in slices, between which Python can empty buffers and hear Ctrl-C."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..compiler.expr import Array, Role
+from .blueprint import Blueprint
+from .lanes import Inputs, Lanes
+from .recording import Recording, Times
+from .settings import Settings
+from .timeline import Needs, Status
+
+SLICE_SECONDS = 0.05
+# Starting threads costs about this long, so shorter slices do without.
+THREAD_SECONDS = 3e-4
+
+
+class Runner:
+    """One state of each member. `numbers` are as for `Inputs`, with " member" numbering the members."""
+
+    def __init__(
+        self, blueprint: Blueprint, settings: Settings, numbers: Mapping[str, Any], members: int = 1
+    ) -> None:
+        self.blueprint, self.settings = blueprint, settings
+        self.inputs = Inputs(blueprint, {" seed": settings.seed, " member": 0, **numbers}, members)
+        self.inputs.check()
+        self.lanes = Lanes(blueprint, blueprint.build, members)
+        self.lanes.load(self.inputs, Role.PARAMETER)
+        self._first_state: Array | None = None
+        self._is_slow = True
+        self.reset()
+
+    def reset(self, *, changed: bool = False) -> None:
+        """Back to t = 0. `changed` says that parameters have been set since the last time."""
+        machine = self.lanes.machine
+        if changed or self._first_state is None:
+            machine.state[...] = 0
+            self.lanes.load(self.inputs, Role.STATE)
+            self._first_state = machine.state.copy()
+        self.restore(self._first_state)
+
+    def restore(self, state: Array) -> None:
+        """Go back to an earlier copy of the machine's state."""
+        self.lanes.machine.state[...] = state
+        self.lanes.machine.forget_notes()
+        for log in self.lanes.build.timeline.recorder.logs.values():
+            self.lanes.machine[log.count][...] = 0
+
+    @property
+    def time(self) -> float:
+        return float(self.lanes.tiled(self.blueprint.model.now).max())
+
+    @property
+    def faults(self) -> Array:
+        return self.lanes.tiled(self.lanes.build.timeline.faults.code)
+
+    def run(
+        self, times: Times, recording: Recording, progress: Callable[[float], None] | None = None
+    ) -> None:
+        """Go on to `times.until`. At a fault a single run returns, and a sweep goes on without that member.
+
+        `before_slice` is then the state from which the fault can be replayed.
+        """
+        self.times, self.recorded = times, 0
+        self._configure()
+        self.lanes.tiled(self.lanes.build.timeline.is_starting)[...] = True
+        self._start_rows()
+        while True:
+            status = self._slice()
+            if not self.blueprint.swept and self.faults.any():
+                return
+            recording.take_events(self.lanes)
+            if status == Status.OUTGROWN:
+                self._grow(self._larger_needs())
+            elif status != Status.PAUSED:
+                self._take_rows(recording, is_last=status == Status.DONE)
+                if status == Status.DONE:
+                    return
+                self._start_rows()
+            if progress:
+                progress(float(self.lanes.tiled(self.blueprint.model.now).mean()))
+
+    def settle(self) -> None:
+        """Bring the outputs up to date, as a run does first. Events stay logged for the next run."""
+        tiled, timeline = self.lanes.tiled, self.lanes.build.timeline
+        if not tiled(timeline.is_settled).all():
+            tiled(timeline.is_starting)[...] = True
+            tiled(timeline.recorder.cursor)[...] = 0
+            tiled(timeline.recorder.wanted)[..., 0] = np.inf
+            self.attempt(0)
+
+    def _configure(self) -> None:
+        settings, timeline, until = self.settings, self.lanes.build.timeline, self.times.until
+        for variable, value in (
+            (timeline.until, until),
+            (timeline.span, max(settings.until or 0, until)),
+            (timeline.max_step, settings.max_step or np.inf),
+            (timeline.system.rtol, settings.rtol),
+            (timeline.system.atol, settings.atol),
+        ):
+            self.lanes.tiled(variable)[...] = value
+
+    def _start_rows(self) -> None:
+        tiled, recorder = self.lanes.tiled, self.lanes.build.timeline.recorder
+        self.wanted = self.times.between(self.recorded, self.recorded + recorder.wanted.size)
+        table = tiled(recorder.wanted)[0, 0]
+        table[: len(self.wanted)] = self.wanted
+        table[len(self.wanted) : len(self.wanted) + 1] = np.inf
+        tiled(recorder.cursor)[...] = tiled(recorder.row)[...] = 0
+
+    def attempt(self, passes: float) -> None:
+        self.lanes.tiled(self.lanes.build.timeline.passes)[...] = passes
+        self.lanes.machine.run("run", in_parallel=self._is_slow)
+
+    def _slice(self) -> int:
+        """Returns the most urgent status of any lane."""
+        blueprint, lanes, timeline = self.blueprint, self.lanes, self.lanes.build.timeline
+        self.before_slice, passes = lanes.machine.state.copy(), blueprint.passes / lanes.machine.tiles
+        started = time.perf_counter()
+        try:
+            self.attempt(max(passes, 1))
+        except BaseException:
+            self.restore(self.before_slice)
+            raise
+        elapsed = time.perf_counter() - started
+        status = int(lanes.tiled(timeline.status).max())
+        self._is_slow = elapsed > THREAD_SECONDS or status == Status.PAUSED
+        if status == Status.PAUSED or elapsed > SLICE_SECONDS:
+            blueprint.passes = min(
+                blueprint.passes * min(SLICE_SECONDS / elapsed, 16), 1e7 * lanes.machine.tiles
+            )
+        overflowed = {
+            log.count.name: 2 * int(most)
+            for log in timeline.recorder.logs.values()
+            if (most := lanes.machine[log.count].max()) > log.positions.size
+        }
+        if overflowed:
+            self.restore(self.before_slice)
+            self._grow(replace(lanes.build.needs, capacities={**lanes.build.needs.capacities, **overflowed}))
+            return Status.PAUSED
+        return status
+
+    def _larger_needs(self) -> Needs:
+        timeline, needs = self.lanes.build.timeline, self.lanes.build.needs
+        tight = {
+            ring.name: 4 * ring.capacity
+            for ring in timeline.rings.all
+            if self.lanes.tiled(ring.was_tight).any()
+        }
+        is_stiff = timeline.switching is not None and self.lanes.tiled(timeline.switching.is_stiff).any()
+        return Needs({**needs.capacities, **tight}, needs.implicit or bool(is_stiff))
+
+    def _grow(self, needs: Needs) -> None:
+        """Move, in the middle of a stretch, to a program that has what this one lacks."""
+        old, recorder = self.lanes, self.lanes.build.timeline.recorder
+        self.rebuild(needs)
+        self._configure()
+        fresh = self.lanes.build.timeline.recorder
+        self.lanes.tiled(fresh.wanted)[...] = old.tiled(recorder.wanted)
+        rows = int(old.tiled(recorder.row).max())
+        for new, earlier in zip(
+            (fresh.times, *fresh.buffers.values()), (recorder.times, *recorder.buffers.values()), strict=True
+        ):
+            for part in (slice(rows), slice(-1, None)):
+                self.lanes.tiled(new)[:, :, part] = old.tiled(earlier)[:, :, part]
+
+    def rebuild(self, needs: Needs) -> None:
+        lanes = Lanes(self.blueprint, self.blueprint.built(needs), self.inputs.members)
+        lanes.load(self.inputs, Role.PARAMETER)
+        lanes.adopt(self.lanes.states())
+        self.lanes, self._first_state = lanes, None
+
+    def resume(self, states: Mapping[str, Array], needs: Needs) -> None:
+        """Take over the states of another runner, whose program had these needs."""
+        own = self.lanes.build.needs
+        larger = {name: size for name, size in needs.capacities.items() if size > own.capacities.get(name, 0)}
+        if larger or needs.implicit > own.implicit:
+            self.rebuild(Needs({**own.capacities, **larger}, own.implicit or needs.implicit))
+        self.lanes.adopt(states)
+        self.lanes.machine.forget_notes()
+
+    def _take_rows(self, recording: Recording, *, is_last: bool) -> None:
+        lanes, recorder = self.lanes, self.lanes.build.timeline.recorder
+        rows = lanes.tiled(recorder.row)
+        if not self.blueprint.swept:
+            recording.take_rows(lanes, int(rows.min()))
+            self.recorded += int(lanes.tiled(recorder.cursor).min())
+            return
+        while True:
+            count = min(self.times.count - self.recorded, recorder.capacity + is_last)
+            if rows.min() < count:
+                self._fill_rows(count)
+            recording.take_rows(lanes, count, self.times.between(self.recorded, self.recorded + count))
+            self.recorded += count
+            if not is_last or self.recorded == self.times.count:
+                return
+            rows[...] = 0
+
+    def _fill_rows(self, count: int) -> None:
+        """Members that have stopped keep their last values, which the buffer's last row saves."""
+        recorder = self.lanes.build.timeline.recorder
+        rows = self.lanes.tiled(recorder.row)
+        for buffer in map(self.lanes.tiled, recorder.buffers.values()):
+            own = np.broadcast_to(rows, buffer.shape[:2])
+            for tile, lane in zip(*np.nonzero(own < count), strict=True):
+                buffer[tile, lane, own[tile, lane] :] = buffer[tile, lane, own[tile, lane] - 1]
+
+    def salvage(self, recording: Recording) -> None:
+        """Take what every lane has recorded so far."""
+        recorder = self.lanes.build.timeline.recorder
+        recording.take_events(self.lanes)
+        recording.take_rows(self.lanes, int(self.lanes.tiled(recorder.row).min()))
+        self.lanes.tiled(recorder.row)[...] = 0

@@ -1,0 +1,232 @@
+"""The rules of time, written once, as the program that both engines run."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+
+import numpy as np
+
+from ..compiler.arithmetic import in_any_lane, minimum, where
+from ..compiler.expr import Expr, Role, Variable, constant, is_constant
+from ..compiler.movement import unspread
+from ..compiler.program import Body, assign, if_, let, while_, written
+from ..compiler.rewrite import Rewriter
+from ..graph.model import Model
+from ..graph.primitives import is_due
+from ..graph.rules import Kind
+from ..solvers import Stepper
+from ..solvers.auto import Auto, Switching
+from .crossings import DEGREE
+from .delays import Delays
+from .events import Events, any_of
+from .faults import Faults
+from .recorder import Recorder
+from .rings import Rings
+from .sampling import Sampling
+from .stepping import AdaptiveStepping, FixedStepping
+from .switches import Switches
+from .system import System
+
+STOPPED = "stopped"
+
+
+class Status(enum.IntEnum):
+    """Why a program returned."""
+
+    DONE = 0
+    ROWS_FULL = 1
+    PAUSED = 2
+    OUTGROWN = 3
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What earlier runs found that a program needs: larger buffers, or the implicit half of `auto`."""
+
+    capacities: Mapping[str, int] = field(default_factory=dict)
+    implicit: bool = False
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How a model is stepped and recorded."""
+
+    stepper: Stepper
+    is_fixed: bool
+    signals: Sequence[str]
+    events: Sequence[str]
+    # Whether some times to record fall inside steps.
+    interpolates: bool
+    # Whether each step's end is recorded too, and the moment before each jump.
+    records_steps: bool
+    shows_jumps: bool
+    lanes: int | None
+
+
+class Timeline:
+    """`programs["run"]` makes up to `passes` steps towards `until`, and leaves a `status`."""
+
+    def __init__(self, model: Model, manner: Manner, needs: Needs) -> None:
+        self.manner, self.now = manner, model.now
+        self.until, self.span, self.max_step, self.passes = (
+            Variable(name, role=Role.PARAMETER) for name in ("until", "span", "max step", "passes")
+        )
+        self.is_starting, self.is_settled = (
+            Variable(n, (), bool, Role.STATE) for n in ("is starting", "is settled")
+        )
+        self.status = Variable("status", (), int, Role.BUFFER)
+        self.faults, self.rings = Faults(), Rings(needs.capacities)
+
+        degree = (
+            min(manner.stepper.curve_order or manner.stepper.order, DEGREE) if manner.is_fixed else DEGREE
+        )
+        self.delays = Delays(model, degree, self.rings)
+        self.model = model = self.delays.model
+        signals, events = (
+            {name: model.ports[name] for name in names} for names in (manner.signals, manner.events)
+        )
+        self.recorder = Recorder(signals, events, manner.lanes or 1, needs.capacities)
+        publish = partial(self.recorder.publish, self.now)
+        self.events = Events(
+            model, self.faults, self.rings, list(signals.values()), list(events.values()), publish
+        )
+        self.in_step = Rewriter(self.events.silent)
+        self.sampling = Sampling(model, self.events.at_instant, self.faults, keeps_grid=manner.is_fixed)
+
+        watched = [rule.value for rule in model.of(Kind.DERIVATIVE)] + self.delays.inputs
+        if not manner.is_fixed:
+            watched += [
+                self.in_step(c) for rule in model.of(Kind.WHEN, Kind.LATCH) for c in rule.operands[1:]
+            ]
+        self.system = System(model, Switches(model, watched))
+        self.stepping = self._stepping(needs)
+        self.events.on_reset = self.stepping.on_disturbance | self.delays.on_disturbance
+
+        self.stop = next((rule.target for rule in model.of(Kind.RESET) if rule.name == STOPPED), None)
+        with written() as draft:
+            self._run()
+        self.programs: dict[str, Body] = {"run": draft.body, **self.system.programs}
+
+    @property
+    def interface(self) -> list[Variable]:
+        """The variables that the host reads or writes, whether or not the program does."""
+        recorder, system = self.recorder, self.system
+        settings = self.until, self.span, self.max_step, system.rtol, system.atol, recorder.wanted
+        logs = (v for log in recorder.logs.values() for v in (log.count, log.positions, log.times, log.sizes))
+        return [
+            *settings,
+            *system.interface,
+            *logs,
+            *self._tallies(),
+            self.faults.code,
+            *(clock.count for clock in self.model.clocks),
+        ]
+
+    def _stepping(self, needs: Needs) -> FixedStepping | AdaptiveStepping:
+        stepper = self.manner.stepper
+        self.switching = (
+            Switching(needs.implicit) if isinstance(stepper, Auto) and self.system.states else None
+        )
+        parts = self.switching or stepper, self.system, self.delays, self.faults
+        if self.manner.is_fixed:
+            return FixedStepping(*parts, self.model.clocks[0].period)
+        return AdaptiveStepping(*parts, self.span, self.max_step)
+
+    def _run(self) -> None:
+        with if_(self.is_starting):
+            assign({self.is_starting: False} | dict.fromkeys(self._tallies(), False))
+            with if_(~self.is_settled):
+                assign({self.is_settled: True} | self.stepping.on_disturbance)
+                self._instant(may_be_first=True)
+            self._record(anyway=False)
+        passes, recorder = let(self.passes), self.recorder
+        with while_(
+            (passes > 0) & ~self._is_done() & recorder.has_rows & recorder.has_log_room & ~self._is_outgrown()
+        ):
+            self.sampling.commit()
+            self.events.commit()
+            self._advance()
+            assign({passes: passes - 1})
+        self.faults.unless_finite(
+            rule.target for rule in self.model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.RESET)
+        )
+        assign({ring.was_tight: ring.is_tight for ring in self.rings.all})
+        paused = where(self._is_outgrown(), Status.OUTGROWN, Status.PAUSED)
+        assign(
+            {
+                self.status: where(
+                    self._is_done(), Status.DONE, where(recorder.has_rows, paused, Status.ROWS_FULL)
+                )
+            }
+        )
+
+    def _instant(self, *, may_be_first: bool = False) -> None:
+        """Switches and events settle, sampled blocks that tick compute, and events settle again."""
+        self.events.settle()
+        with if_(self.sampling.any_tick):
+            self.sampling.compute_outputs()
+            if self.events.follows_ticks:
+                self.events.settle(after_ticks=True, may_be_first=may_be_first)
+        self.sampling.check()
+        self.delays.check(self.faults, self.sampling.any_tick | self._is_at_jump())
+
+    def _record(self, *, anyway: bool) -> None:
+        self.recorder.at_instant(
+            self.now, self.events.at_instant, self.faults, anyway=self._is_stopped() | anyway
+        )
+
+    def _advance(self) -> None:
+        """Integrate towards the next instant, with switches and sampled outputs held."""
+        with self.stepping.step(self._next_instant()) as step:
+            had_room = constant(True)
+            if self.manner.interpolates:
+                shows_jump = step.ends_in_break & self.manner.shows_jumps
+                had_room = self.recorder.inside(
+                    step, self.system, self.in_step, self.faults, before_end=shows_jump
+                )
+            with if_(had_room):
+                self.delays.remember(self.system, step)
+                self.stepping.take(step)
+                self._instant()
+                self._record(anyway=self.manner.records_steps)
+
+    def _next_instant(self) -> Expr:
+        """The next tick, known jump, or the end. Of times that differ by rounding, a clock's is taken."""
+        jumps = [
+            *self._known_jumps(),
+            *self.delays.jumps(),
+            *(queue.next_arrival for queue in self.events.queues),
+        ]
+        ahead = (where(is_due(time, self.now), np.inf, time).min() for time in jumps)
+        instant = self.sampling.next_tick
+        for other in (reduce(minimum, ahead, constant(np.inf)), self.until):
+            instant = instant if is_constant(other, np.inf) else where(is_due(instant, other), instant, other)
+        return instant
+
+    def _known_jumps(self) -> list[Expr]:
+        return [unspread(self.events.at_instant(rule.value)) for rule in self.model.of(Kind.JUMP)]
+
+    def _is_at_jump(self) -> Expr:
+        return any_of(is_due(time, self.now) & is_due(self.now, time) for time in self._known_jumps())
+
+    def _tallies(self) -> list[Variable]:
+        """What each stretch of a run starts afresh."""
+        stiff_steps = [self.switching.stiff_steps] if self.switching else []
+        return [*self.stepping.tallies, *stiff_steps, *([self.stop] if self.stop is not None else [])]
+
+    def _is_stopped(self) -> Expr:
+        return constant(False) if self.stop is None else self.stop
+
+    def _is_done(self) -> Expr:
+        # Lanes on a common grid share their time, which they could not if one were free to drop out.
+        failed = False if self.manner.lanes and self.manner.is_fixed else ~self.faults.none
+        return is_due(self.until, self.now) | self._is_stopped() | failed
+
+    def _is_outgrown(self) -> Expr:
+        wants_implicit = (
+            [self.switching.is_stiff] if self.switching and not self.switching.with_implicit else []
+        )
+        return in_any_lane(any_of([*wants_implicit, *(ring.is_tight for ring in self.rings.all)]))

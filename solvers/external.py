@@ -1,0 +1,97 @@
+"""SciPy's solvers, and any other OdeSolver class, as steppers."""
+
+import inspect
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..compiler.expr import Array, Expr, Variable
+from ..compiler.program import Host, emit, let
+from .sampling import nodes, to_powers
+from .stepper import Proposal, Stepper, System
+from .vector import Vector
+
+DEGREE = 7
+
+
+class HostSystem(Protocol):
+    """The compiled right-hand side and Jacobian, callable from Python. They read the variables `needs`."""
+
+    needs: tuple[Variable, ...]
+
+    def derivative(self, frame: Any, t: float, x: Array) -> Array: ...
+    def jacobian(self, frame: Any, t: float, x: Array) -> Any: ...
+    def with_jacobian(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class External(Stepper):
+    """The solver chooses its own steps. Each proposal is the rest of its latest one, or a part of it."""
+
+    name: str
+    solver: Any
+    order, error_order = 5, 4
+
+    def propose(self, system: System, t: Expr, x: Vector, slope: Vector, h: Expr) -> Proposal:
+        import scipy.integrate
+
+        solver = getattr(scipy.integrate, self.solver) if isinstance(self.solver, str) else self.solver
+        host = system.on_host()
+        with_jacobian = "jac" in inspect.signature(solver).parameters and host.with_jacobian()
+        settings = (t, h, system.goal, system.longest, system.is_unbroken, system.rtol, system.atol)
+        length, error, end = Variable("length"), Variable("error"), Variable("end", (x.size,))
+        curve = Variable("curve", (DEGREE, x.size))
+        reads = (let(x.flat()), *map(let, settings), *host.needs)
+        emit(Host(partial(_advance, solver, host, with_jacobian), reads, (length, error, end, curve)))
+        errors = x.map(lambda piece: piece * 0 + error)
+        return Proposal(x.unflatten(end), errors, [x.unflatten(row) for row in curve], length=length)
+
+
+def _advance(
+    solver_class: Any, host: HostSystem, with_jacobian: bool, frame: Any, x: Array, *given: Array
+) -> list[Any]:
+    t, h, goal, longest, is_unbroken, rtol, atol = map(float, given[:7])
+    notes = frame.notes
+    solver, failed = notes.get("solver"), notes.pop("failed", False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if (
+                solver is None
+                or not is_unbroken
+                or solver.t_bound > goal
+                or (solver.status == "finished" and t >= solver.t)
+            ):
+                options: dict[str, Any] = {"rtol": max(rtol, 3e-14), "atol": atol, "max_step": longest}
+                if with_jacobian:
+                    options["jac"] = partial(_jacobian, solver_class, host, frame)
+                # After a failure, creep up on the trouble as our own solvers do.
+                bound = min(t + h, goal) if failed else goal
+                notes["solver"] = solver = solver_class(
+                    partial(host.derivative, frame), t, x.copy(), bound, **options
+                )
+            if t >= solver.t * (1 - 4e-16):
+                solver.step()
+                notes["dense"] = solver.dense_output() if solver.status != "failed" else None
+    except (ValueError, RuntimeError):
+        # SciPy's factorisations raise these for a matrix that is not finite or is singular.
+        notes["dense"] = None
+    if notes["dense"] is None or solver is None or not np.isfinite(solver.y).all() or solver.t <= t:
+        notes.update(solver=None, failed=True)
+        return [h, np.inf, x, 0]
+    length = min(h, solver.t - t)
+    samples = notes["dense"](t + length * nodes(DEGREE)[1:]).T
+    return [length, 0, solver.y if length == solver.t - t else samples[-1], to_powers(DEGREE) @ (samples - x)]
+
+
+def _jacobian(solver_class: Any, host: HostSystem, frame: Any, t: float, x: Array) -> Any:
+    from scipy.integrate import BDF, Radau
+
+    matrix = host.jacobian(frame, t, x)
+    return (
+        matrix
+        if isinstance(matrix, np.ndarray) or issubclass(solver_class, BDF | Radau)
+        else matrix.toarray()
+    )

@@ -1,0 +1,43 @@
+"""The solvers that have names."""
+
+from typing import Any
+
+from ..errors import DiagramError, suggest
+from .auto import Auto
+from .external import External
+from .implicit import BackwardEuler, Rosenbrock
+from .stepper import Stepper
+from .tableau import DOPRI5, EULER, HEUN, RK4
+
+# Add a stepper here to let diagram files name it.
+SOLVERS: dict[str, Stepper] = {
+    stepper.name: stepper
+    for stepper in (
+        Auto(),
+        EULER,
+        HEUN,
+        RK4,
+        BackwardEuler(),
+        DOPRI5,
+        Rosenbrock(),
+        External("radau", "Radau"),
+        External("bdf", "BDF"),
+        External("lsoda", "LSODA"),
+    )
+}
+
+
+def as_stepper(solver: Any) -> Stepper:
+    if isinstance(solver, Stepper):
+        return solver
+    if isinstance(solver, str):
+        if solver not in SOLVERS:
+            raise DiagramError(f"there is no solver '{solver}'. {suggest(solver, SOLVERS)}")
+        return SOLVERS[solver]
+    if isinstance(solver, type) and issubclass(solver, Stepper):
+        return solver()
+    if isinstance(solver, type) and hasattr(solver, "dense_output"):
+        return External(solver.__name__, solver)
+    raise DiagramError(
+        f"must be a name, a Tableau, a Stepper or a scipy.integrate.OdeSolver class, not {solver!r}"
+    )
