@@ -1,0 +1,3 @@
+"""Blocks that read their signal from a file."""
+
+__all__: list[str] = []
