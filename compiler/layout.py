@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from .expr import Expr, Role, Shape, Variable
 from .movement import dense_strides
 
+# Bytes in every element. Even a boolean takes a word, since packing lanes into bytes slows a loop by a fifth.
+WORD = 8
 ALIGNMENT = 64
 # Vector loads may run past an array's last element, by less than this many bytes.
 SLACK = 4 * ALIGNMENT
@@ -67,8 +69,8 @@ class Layout:
         row = expr.row_axis if isinstance(expr, Variable) else None
         lane = None if self.is_small(expr) else self.lane_axis(expr.shape, row)
         strides, length = self.arrange(expr.shape, lane, None if lane is None else row)
-        offset = round_up(self.sizes[region], ALIGNMENT if length >= self.width else 8)
-        self.sizes[region] = offset + length * expr.dtype.itemsize
+        offset = round_up(self.sizes[region], ALIGNMENT if length >= self.width else WORD)
+        self.sizes[region] = offset + length * WORD
         self.slots[expr] = slot = Slot(region, offset, strides, lane)
         return slot
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .executable import Executable
 from .expr import Array, Expr, Variable
-from .layout import ALIGNMENT
+from .layout import ALIGNMENT, WORD
 
 
 def thread_count() -> int:
@@ -54,7 +54,7 @@ class Machine:
         if leaf not in self._views:
             slot = self.layout.slots[leaf]
             shape = (self.tiles if slot.region == "own" else 1, *leaf.shape)
-            strides = (self.stride, *(stride * leaf.dtype.itemsize for stride in slot.strides))
+            strides = (self.stride, *(stride * WORD for stride in slot.strides))
             self._views[leaf] = np.ndarray(shape, leaf.dtype, self.memory[slot.region], slot.offset, strides)
         return self._views[leaf]
 

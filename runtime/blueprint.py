@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ..compiler.arithmetic import cast
 from ..compiler.executable import OPTIONAL_PASSES, Executable
 from ..compiler.expr import Expr, Role, Variable, constant, dependents, variables_in
-from ..compiler.layout import round_up
+from ..compiler.layout import WORD, round_up
 from ..compiler.native.jit import vector_width
 from ..errors import DiagramError, within
 from ..graph.addresses import Address
@@ -33,7 +33,7 @@ from .timeline import STOPPED, Manner, Needs, Timeline
 
 MOST_CACHED = 32
 # A tile of copies on a common grid should have about this many bytes, to stay in the nearest cache.
-TILE_BYTES = 28_000
+TILE_BYTES = 40_000
 # Fewer copies than these run as one system.
 FEWEST_SPLIT = {"fixed": 256, "adaptive": 24}
 
@@ -140,7 +140,7 @@ class Blueprint:
         variables = [
             v for v in variables_in(self.model.formulas) if v.role is Role.STATE or v in self.dealing
         ]
-        lane_bytes = sum(v.size * v.dtype.itemsize for v in variables if v in self.dealing or self.swept) or 8
+        lane_bytes = sum(v.size * WORD for v in variables if v in self.dealing or self.swept) or 8
         if not is_fixed:
             return 2 * vector_width() if lane_bytes < 256 else vector_width()
         if self.swept:

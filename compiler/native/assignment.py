@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from ..expr import Expr, Shape, Variable, is_constant
-from ..layout import ALIGNMENT, Layout, round_up
+from ..layout import ALIGNMENT, WORD, Layout, round_up
 from ..movement import dense_strides
 from ..program import Append, Assign, Effect, Put, Store
 from .code import TYPES, Code, Pointer, Value
@@ -80,7 +80,7 @@ class AssignmentWriter:
 
     def _allocate(self, shape: Shape, kind: type, lane: int | None) -> Place:
         strides, length = self.layout.arrange(shape, lane)
-        offset, size = self.bytes_used, length * np.dtype(kind).itemsize
+        offset, size = self.bytes_used, length * WORD
         self.bytes_used = round_up(offset + size, ALIGNMENT)
         return Place(self.storage.temporary(offset, size, TYPES[kind]), strides, lane)
 

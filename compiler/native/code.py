@@ -133,14 +133,14 @@ class Value:
 
 @dataclass(frozen=True)
 class Pointer:
-    """The address of an element, or a vector of addresses. Booleans are stored as bytes."""
+    """The address of an element, or a vector of addresses. A boolean is the lowest bit of a word."""
 
     address: Value
     element: str
 
     @property
     def stored(self) -> str:
-        return "i8" if self.element == "i1" else self.element
+        return "i64" if self.element == "i1" else self.element
 
     def __add__(self, offset: Value | int) -> Pointer:
         code = self.address.code
@@ -175,11 +175,13 @@ class Pointer:
             blank = code.constant(0, self.stored, address.lanes)
             name = f"llvm.masked.gather.{blank.suffix}.{address.suffix}"
             value = code.call(name, self.stored, blank.lanes, address, self._mask(mask, blank.lanes), blank)
-        return value.differs(0) if self.element == "i1" else value
+        return (value & 1).differs(0) if self.element == "i1" else value
 
     def store(self, value: Value, mask: Value | None = None) -> None:
         code, address = self.address.code, self.address
-        value = value.to(self.stored)
+        if self.element == "i1":
+            # The host sees the low byte. A plain 1 would cost LLVM two instructions instead of one.
+            value = code.select(value, 0x101, 0)
         if address.lanes > 1:
             value = value.spread(address.lanes)
             name = f"llvm.masked.scatter.{value.suffix}.{address.suffix}"
