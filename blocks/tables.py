@@ -1,3 +1,76 @@
 """Blocks that read their signal from a file."""
 
-__all__: list[str] = []
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..compiler.expr import Array
+from ..errors import DiagramError, within
+from ..graph.block import Block, Rules
+from ..graph.declarations import File, Loaded, Option, Output
+from ..graph.numerals import MARKS
+from ..graph.primitives import ROUNDING
+from ..graph.readers import TEXT_SWELL, content_of, read_sound
+from ..graph.spreadsheets import OTHERS, read_table
+
+__all__ = ["TimeSeries"]
+
+
+class TimeSeries(Block):
+    """y = a file's values at its times, linear in between, and held before the first and after the last
+
+    Every solver lands on each of the times, so it misses no feature, however narrow.
+    """
+
+    file = File("A CSV file with a column of rising times, or a WAV file.")
+    time = Option("The heading of the times. It defaults to the first column.", None)
+    column = Option(
+        "The heading of the values, or a list of them. It defaults to all the other columns.",
+        None,
+        kind=str | tuple[str, ...],
+    )
+    decimal = Option("The decimal mark, where the file leaves it in doubt.", None, choices=MARKS)
+    times = Loaded()
+    values = Loaded()
+    y = Output()
+
+    def load(self) -> Mapping[str, Array]:
+        with within(self.file):
+            times, values = self._sound() if self.file.suffix.lower() == ".wav" else self._table()
+        return {"times": times, "values": values}
+
+    def _sound(self) -> tuple[Array, Array]:
+        if self.time or self.column or self.decimal:
+            raise DiagramError("a WAV file has no headings. Take one channel from the output, as in y[0]")
+        rate, samples = read_sound(self.file)
+        return np.arange(len(samples)) / rate, samples
+
+    def _table(self) -> tuple[Array, Array]:
+        is_list = isinstance(self.column, tuple)
+        columns = self.column if is_list else (self.column or OTHERS,)
+        numbers, lines = read_table(
+            content_of(self.file, TEXT_SWELL), (self.time or 0, *columns), self.decimal
+        )
+        times, values = numbers[:, 0], numbers[:, 1:]
+        if not values.size:
+            raise DiagramError("has only one column. It needs one of times and one of values")
+        if not (is_finite := np.isfinite(numbers).all(axis=1)).all():
+            raise DiagramError(f"line {lines[is_finite.argmin()]} has a number that is not finite")
+        if (late := np.flatnonzero(times[1:] <= times[:-1]) + 1).size:
+            row = late[0]
+            raise DiagramError(
+                f"line {lines[row]}: the times must rise, but {times[row]:.15g} follows {times[row - 1]:.15g}"
+            )
+        return times, values if is_list or values.shape[1] > 1 else values[:, 0]
+
+    def equations(self) -> Rules:
+        # The segment is chosen at each instant, so that within a step the output is one straight line.
+        times, values, count = self.times, self.values, len(self.times)
+        passed = np.searchsorted(times, self.now * (1 + ROUNDING), side="right")
+        before, after = np.maximum(passed - 1, 0), np.minimum(passed, count - 1)
+        span = np.where(after > before, times[after] - times[before], np.inf)
+        share = (self.t - times[before]) / span
+        return {
+            "y": values[before] + share * (values[after] - values[before]),
+            "lands on": np.where(passed < count, times[after], np.inf),
+        }

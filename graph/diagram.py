@@ -11,8 +11,9 @@ from typing import Any
 import networkx as nx
 
 from ..errors import DiagramError, suggest, within
+from ..writing import replacing
 from .addresses import Address, input_of, output_of
-from .block import Block
+from .block import Block, is_settable
 from .ports import Port, owner
 from .registry import block_type
 from .values import frozen_value
@@ -163,6 +164,49 @@ class Diagram:
             setattr(snapshot, name, copy.copy(getattr(self, name)))
         snapshot.outputs = {name: str(self.output(port)) for name, port in self.outputs.items()}
         return snapshot
+
+    def with_parameters(self, changes: Mapping[str, Any]) -> Diagram:
+        """A copy with new values. A name is the diagram's own, `block.gain` or `outer.inner.gain`."""
+        changed = self.snapshot()
+        with within(self.source):
+            for name, value in changes.items():
+                changed._change(str(name), value, "")
+        return changed
+
+    def _change(self, name: str, value: Any, prefix: str) -> None:
+        if name in self.parameters:
+            with within(f"parameter '{prefix}{name}'"):
+                self.parameters[name] = frozen_value(value)
+            return
+        if name in self.wires:
+            raise DiagramError(f"{prefix}{name} is wired from {self.wires[name]}, so it has no value to set")
+        first, _, rest = name.partition(".")
+        block = self.blocks.get(first)
+        if block and rest in block.declared:
+            with within(f"block '{prefix}{first}'"):
+                self.blocks[first] = block.replace(**{rest: value})
+        elif block and "." in rest and hasattr(block, "inner"):
+            inner = block.inner.snapshot()
+            inner._change(rest, value, f"{prefix}{first}.")
+            self.blocks[first] = block.replace(diagram=inner)
+        else:
+            blocks = {first: block} if block else self.blocks
+            names = [f"{b}.{p}" for b in blocks for p, d in blocks[b].declared.items() if is_settable(d)]
+            choices = [prefix + choice for choice in (*self.parameters, *names)]
+            raise DiagramError(f"there is no parameter '{prefix}{name}'. {suggest(prefix + name, choices)}")
+
+    def draw(self, path: str | os.PathLike[str]) -> None:
+        """Write a drawing, as .svg, .png or .dot."""
+        from .drawing import draw
+
+        drawing = draw(self, format=Path(path).suffix.lower().removeprefix("."))
+        with replacing(path) as temporary:
+            temporary.write_bytes(drawing)
+
+    def _repr_svg_(self) -> str:
+        from .drawing import draw
+
+        return draw(self, format="svg").decode()
 
     @staticmethod
     def from_dict(description: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> Diagram:

@@ -71,9 +71,9 @@ class _Job:
         self.files: dict[FromFile, Array | Sparse] = {}
         self.blocks = 0
 
-    def numbers(self, value: Value) -> Array | Sparse:
+    def numbers(self, value: Value, known: Any) -> Array | Sparse:
         if not isinstance(value, FromFile):
-            return numbers_of(value)
+            return numbers_of(value, known)
         if value not in self.files:
             self.files[value] = numbers_of(value)
         return self.files[value]
@@ -273,7 +273,7 @@ class _Scope:
     def feed_of(self, key: str, value: Value) -> Feed:
         netlist = self.job.netlist
         if not isinstance(value, str):
-            netlist.values[key] = self.job.numbers(value)
+            netlist.values[key] = self.job.numbers(value, self.known)
             return Feed(None, key)
         expression = parse(value)
         names = expression.names_among(self.diagram.parameters)
@@ -292,7 +292,7 @@ class _Scope:
     def known(self, value: Value) -> Array:
         """A value that is needed now, because it fixes a shape or a clock."""
         if not isinstance(value, str):
-            numbers = self.job.numbers(value)
+            numbers = self.job.numbers(value, self.known)
             return numbers.entries if isinstance(numbers, Sparse) else numbers
         expression, parameters = parse(value), self.diagram.parameters
         if "dt" in expression.mentions and "dt" not in parameters and self.job.dt is None:

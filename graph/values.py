@@ -1,101 +1,121 @@
 """The forms that a numeric parameter can take, and the numbers that each stands for."""
 
+import math
 import os
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..compiler.expr import Array, Shape
-from ..compiler.sparse import Pattern
+from ..compiler.expr import Array
 from ..errors import DiagramError, suggest
+from .arrays import MOST_AXES, Sparse, real_array, sparse_from_entries, sparse_from_scipy
+from .distributions import Random
+from .expressions import parse
+from .numerals import MARKS
 from .readers import read_array
 
+__all__ = [
+    "FromFile",
+    "Random",
+    "Sparse",
+    "Value",
+    "as_json",
+    "as_path",
+    "frozen_value",
+    "numbers_of",
+    "real_array",
+]
 
-@dataclass(frozen=True, eq=False)
-class Sparse:
-    pattern: Pattern
-    entries: Array
-
-    @property
-    def shape(self) -> Shape:
-        return self.pattern.shape
+FILE_KEYS = ("file", "column", "decimal", "array")
+SPARSE_KEYS = ("shape", "rows", "columns", "entries")
+# JSON has no infinity, so files spell it as text.
+_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 
 
 @dataclass(frozen=True)
 class FromFile:
     path: Path
+    options: tuple[tuple[str, str], ...] = ()
 
 
 # A string is an expression over the diagram's parameters.
-Value = float | str | Array | Sparse | FromFile
+Value = float | str | Array | Sparse | FromFile | Random
 
 
 def as_path(value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise DiagramError(f"must be the path of a file, not {value!r}")
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise DiagramError(f"must be the path of a file, not {reprlib.repr(value)}")
     return Path(os.path.abspath(value))
 
 
 def frozen_value(value: Any) -> Value:
     """A checked copy of what a user gave, which later changes to the original do not reach."""
-    if isinstance(value, float | str | Sparse | FromFile):
+    if isinstance(value, float | Sparse | FromFile | Random):
         return value
+    if isinstance(value, str):
+        return _INFINITIES.get(value, value)
     if isinstance(value, Mapping):
         return _from_mapping(value)
-    if hasattr(value, "tocsr"):
-        return _from_scipy(value)
+    if hasattr(value, "tocoo"):
+        return sparse_from_scipy(value)
+    if isinstance(value, list | tuple):
+        value = _from_list(value)
+        if isinstance(value, str):
+            return value
     array = real_array(value)
     array.flags.writeable = False
     return array if array.shape else float(array)
 
 
-def real_array(value: Any) -> Array:
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind == "O" and all(isinstance(item, int | float) for item in array.flat):
-            array = array.astype(float)
-    except DiagramError:
-        raise
-    except (ValueError, OverflowError):
-        raise DiagramError("must be a number, or a nested list whose rows have equal lengths") from None
-    if array.dtype.kind not in "biuf":
-        raise DiagramError(f"must hold real numbers, not {str(value)[:60]}")
-    if not array.size:
-        raise DiagramError("is empty. Give at least one number")
-    return np.array(array, float, order="C")
+def _from_list(items: Any, depth: int = 0) -> Any:
+    """A list with an expression in it becomes one expression."""
+    if isinstance(items, str):
+        return _INFINITIES.get(items) or parse(items).text
+    if not isinstance(items, list | tuple) or depth > MOST_AXES or {*map(type, items)} <= {int, float}:
+        return items
+    read = [_from_list(item, depth + 1) for item in items]
+    if not any(isinstance(item, str) for item in read):
+        return read
+    return f"[{', '.join(i if isinstance(i, str) else str(real_array(i).tolist()) for i in read)}]"
 
 
 def _from_mapping(value: Mapping[str, Any]) -> Value:
-    if value.keys() == {"file"}:
-        return FromFile(as_path(value["file"]))
-    if value.keys() == {"shape", "rows", "columns", "entries"}:
-        from scipy.sparse import coo_array
-
-        try:
-            return _from_scipy(
-                coo_array((value["entries"], (value["rows"], value["columns"])), tuple(value["shape"]))
-            )
-        except (ValueError, TypeError) as error:
-            raise DiagramError(f"is not a sparse matrix: {error}") from None
-    wrong = next(iter(value), "")
-    raise DiagramError(f"cannot be an object with the key '{wrong}'. {suggest(wrong, ['file'])}")
-
-
-def _from_scipy(matrix: Any) -> Sparse:
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise DiagramError("a sparse matrix must have two axes and real entries")
-    rows = matrix.astype(float).tocsr(copy=True)
-    rows.sum_duplicates()
-    return Sparse(Pattern(rows.shape, rows.indptr, rows.indices), rows.data)
+    if "random" in value:
+        return Random(value)
+    keys = FILE_KEYS if "file" in value else SPARSE_KEYS
+    for key in value:
+        if key not in keys:
+            choices = keys if "file" in value else ("file", "random", *keys)
+            raise DiagramError(f"cannot be an object with the key '{key}'. {suggest(key, choices)}")
+    if "file" in value:
+        options = {key: option for key, option in value.items() if key != "file"}
+        for key, option in options.items():
+            if not isinstance(option, str) or (key == "decimal" and option not in MARKS):
+                raise DiagramError(f"{key}: must be {'a point or a comma' if key == 'decimal' else 'text'}")
+        return FromFile(as_path(value["file"]), tuple(options.items()))
+    if len(value) < len(keys):
+        raise DiagramError(
+            f'an object needs "file", "random", or for a sparse matrix all of: {", ".join(keys)}'
+        )
+    return sparse_from_entries(*(_from_list(value[key]) for key in keys))
 
 
-def numbers_of(value: Value) -> Array | Sparse:
-    """The numbers behind any value but an expression."""
+def _constant(value: Any) -> Array:
+    return parse(value).number({}) if isinstance(value, str) else real_array(value)
+
+
+def numbers_of(value: Value, known: Callable[[Any], Array] = _constant) -> Array | Sparse:
+    """The numbers behind a value. `known` works out expressions, which by default can name nothing."""
     if isinstance(value, FromFile):
-        value = frozen_value(read_array(value.path))
+        return read_array(value.path, **dict(value.options))
+    if isinstance(value, Random):
+        return value.numbers(lambda number: known(frozen_value(number)))
+    if isinstance(value, str):
+        return known(value)
     return value if isinstance(value, Sparse) else np.asarray(value, float)
 
 
@@ -103,38 +123,22 @@ def as_json(value: Any, folder: Path | None) -> Any:
     """A value or option as a diagram's file in `folder` holds it."""
     match value:
         case FromFile():
-            return {"file": as_json(value.path, folder)}
+            return {"file": as_json(value.path, folder), **dict(value.options)}
         case Path():
             same_drive = folder is not None and folder.anchor == value.anchor
             return Path(os.path.relpath(value, folder) if same_drive else value).as_posix()
+        case Random():
+            return as_json(value.written, folder)
         case Sparse(pattern=pattern):
-            parts = {
-                "shape": value.shape,
-                "rows": pattern.rows,
-                "columns": pattern.columns,
-                "entries": value.entries,
-            }
-            return as_json(parts, folder)
+            parts = value.shape, pattern.rows, pattern.columns, value.entries
+            return as_json(dict(zip(SPARSE_KEYS, parts, strict=True)), folder)
         case np.ndarray() | np.generic():
-            return (
-                as_json(value.tolist(), folder)
-                if value.dtype.kind == "f" and np.isinf(value).any()
-                else value.tolist()
-            )
-        case float() if np.isinf(value):
+            has_infinity = value.dtype.kind == "f" and np.isinf(value).any()
+            return as_json(value.tolist(), folder) if has_infinity else value.tolist()
+        case float() if math.isinf(value):
             return str(value)
         case Mapping():
             return {key: as_json(item, folder) for key, item in value.items()}
-        case list() | tuple():
-            items = [as_json(item, folder) for item in value]
-            # JSON has no infinity, so a list that holds one is written as an expression.
-            has_infinity = any(
-                isinstance(new, str) and not isinstance(old, str)
-                for new, old in zip(items, value, strict=True)
-            )
-            return (
-                f"[{', '.join(map(str, items))}]"
-                if has_infinity and not any(isinstance(v, Path) for v in value)
-                else items
-            )
+        case list() | tuple() | range():
+            return [as_json(item, folder) for item in value]
     return value

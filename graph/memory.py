@@ -1,0 +1,56 @@
+"""Refuses, before it is tried, what cannot fit in memory."""
+
+import functools
+import math
+import os
+import sys
+from pathlib import Path
+
+from ..errors import DiagramError
+
+# Smaller needs are granted without asking the system, which takes longer than they do.
+_TRIVIAL = 2**24
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text() if os.access(path, os.R_OK) else ""
+
+
+@functools.cache
+def cgroup_limit(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> float:
+    """The tightest cap on this process's control group and those above it, as containers set."""
+    caps = [math.inf]
+    for line in _text_of(membership).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            own = Path(group.lstrip("/"))
+            texts = (_text_of(root / controllers / folder / name).strip() for folder in (own, *own.parents))
+            caps += [int(text) for text in texts if text.isdigit()]
+    return min(caps)
+
+
+def memory_limit() -> float:
+    """The bytes that this process can have: the machine's memory, or what a cap leaves."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    mapped, _, _, _, _, data, _ = map(int, _text_of(Path("/proc/self/statm")).split() or [0] * 7)
+    limits = [os.sysconf("SC_PHYS_PAGES") * page, cgroup_limit()]
+    for kind, pages_used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(cap - pages_used * page)
+    return min(limits)
+
+
+def too_large(what: str, size: float, advice: str) -> DiagramError:
+    gigabytes = min(size, 1e300) / 1e9
+    amount = f"{gigabytes:,.1f}" if gigabytes < 1e9 else f"{gigabytes:.1e}"
+    return DiagramError(f"{what} needs {amount} GB, which is more memory than there is. {advice}")
+
+
+def check_fits(what: str, size: float, advice: str) -> None:
+    if size > _TRIVIAL and size > 0.8 * memory_limit():
+        raise too_large(what, size, advice)

@@ -1,0 +1,75 @@
+"""Numbers as spreadsheets spell them, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..compiler.expr import Array
+from ..errors import DiagramError
+
+MARKS = (".", ",")
+_TIDY = str.maketrans(
+    {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\u2019": "'"}
+)
+
+
+def _spelling(mark: str, other: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    return re.compile(rf"[-+]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.I)
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+def is_number(cell: str) -> bool:
+    tidy = cell.translate(_TIDY).strip()
+    return any(spelling.fullmatch(tidy) for spelling in _SPELLINGS.values())
+
+
+def numbers_in(cells: Sequence[str], mark: str | None, usual: str, place: Callable[[int], str]) -> Array:
+    """Without a `mark`, the cells show which is meant. `place` says where a cell is, for messages.
+
+    1.234 and 1,234 can be read both ways. They pass only if their mark is the `usual` one.
+    """
+    if (mark or usual) == "." and (plain := _plain(cells)) is not None:
+        return plain
+    tidy = [cell.translate(_TIDY).strip() for cell in cells]
+    misfits = {m: _first_misfit(tidy, m) for m in (mark or MARKS)}
+    fitting = [m for m, index in misfits.items() if index is None]
+    if not fitting:
+        index = max(index or 0 for index in misfits.values())
+        raise DiagramError(f"{place(index)} {_problem(tidy[index])}")
+    if len(fitting) > 1:
+        index, cell = next(((i, c) for i, c in enumerate(tidy) if "." in c or "," in c), (0, usual))
+        fitting = [usual]
+        if usual not in cell:
+            raise DiagramError(
+                f"{place(index)} is '{cell}', whose mark may set off decimals or thousands. "
+                'Say which mark is decimal, with "decimal": "." or "decimal": ","'
+            )
+    table = _AS_PYTHON[fitting[0]]
+    return np.array([cell.translate(table) for cell in tidy], float)
+
+
+def _plain(cells: Sequence[str]) -> Array | None:
+    """The quick way, for cells that are all as Python spells numbers."""
+    try:
+        numbers = np.array(cells, float)
+    except ValueError:
+        return None
+    return None if np.isnan(numbers).any() or "_" in "".join(cells) else numbers
+
+
+def _first_misfit(cells: Sequence[str], mark: str) -> int | None:
+    fits = _SPELLINGS[mark].fullmatch
+    return next((index for index, cell in enumerate(cells) if not fits(cell)), None)
+
+
+def _problem(cell: str) -> str:
+    if not cell:
+        return "is empty. Fill it in, or remove the row"
+    if is_number(cell):
+        return f"is '{cell}', but the decimal mark of this table is the other one. Use one mark throughout"
+    return f"is {cell[:40]!r}, which is not a number"
