@@ -1,0 +1,63 @@
+"""The events that one port gave."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compiler.expr import Array, Shape
+from ..graph.addresses import Keys, as_index
+
+
+def picked(array: Array, keys: Keys, leading: int = 0) -> Array:
+    """The part that a tap or slice names, where `leading` axes come before the port's own."""
+    for key in keys:
+        array = array[(*[slice(None)] * leading, *as_index(key))]
+    return array
+
+
+def element_name(name: str, index: Sequence[int]) -> str:
+    return f"{name}[{','.join(map(str, index))}]" if len(index) else name
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """When events came, at which flat `index` of a port of `shape`, and how large each was.
+
+    In a sweep, `member` says whose each one was.
+    """
+
+    t: Array
+    index: Array
+    size: Array
+    shape: Shape
+    member: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        own = {"t": self.t, "index": self.index, "size": self.size}
+        return own if self.member is None else {"member": self.member} | own
+
+    def where(self, rows: Array) -> Events:
+        """The events that a mask or a list of positions chooses."""
+        return Events(shape=self.shape, **{name: column[rows] for name, column in self.columns.items()})
+
+    def in_order(self) -> Events:
+        """By member, then time, then index."""
+        return self.where(np.lexsort((self.index, self.t, *([] if self.member is None else [self.member]))))
+
+    def picked(self, keys: Keys) -> Events:
+        """The events of a tap or slice, with indices that count within it."""
+        if not keys:
+            return self
+        numbers = np.full(math.prod(self.shape), -1)
+        chosen = picked(np.arange(len(numbers)).reshape(self.shape), keys)
+        numbers[np.ravel(chosen)] = np.arange(np.size(chosen))
+        index = numbers[self.index]
+        return Events(self.t, index, self.size, np.shape(chosen), self.member).where(index >= 0).in_order()

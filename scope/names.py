@@ -1,0 +1,54 @@
+"""Finds what was recorded under any name that a user may give it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ..errors import DiagramError, suggest
+from ..graph.addresses import Address, Keys, output_of
+from ..graph.diagram import Diagram
+from ..graph.subsystem import Subsystem
+
+
+class NotRecorded(KeyError):
+    def __str__(self) -> str:
+        # A plain KeyError would put its message in quotes.
+        return str(self.args[0])
+
+
+def port_named(diagram: Diagram, path: str) -> str:
+    """The output that `block`, `block.port` or `outer.inner.port` means."""
+    name, _, rest = path.partition(".")
+    if name not in diagram.blocks:
+        raise DiagramError(f"there is no block '{name}'. {suggest(name, diagram.blocks)}")
+    block = diagram.blocks[name]
+    is_inside = isinstance(block, Subsystem) and rest not in block.output_names
+    if is_inside and isinstance(block, Subsystem) and rest.partition(".")[0] in block.inner.blocks:
+        return f"{name}.{port_named(block.inner, rest)}"
+    return f"{name}.{output_of(name, block, rest)}"
+
+
+def located(diagram: Diagram, port: object, recorded: Collection[str]) -> tuple[str, Keys] | None:
+    """The entry of `recorded` that holds a port, and the taps or slices still to take from it."""
+    if (text := str(port)) in recorded:
+        return text, ()
+    try:
+        path, keys = Address.parse(text)
+        path = path if path in recorded else port_named(diagram, path)
+    except DiagramError:
+        return None
+    for taken in range(len(keys), -1, -1):
+        if (name := str(Address(path, keys[:taken]))) in recorded:
+            return name, keys[taken:]
+    return None
+
+
+def not_recorded(diagram: Diagram, port: object, recorded: Collection[str]) -> NotRecorded:
+    try:
+        path = port_named(diagram, Address.parse(str(port)).path)
+    except DiagramError:
+        own = [name for name in recorded if name.startswith(f"{port}.")]
+        return NotRecorded(f"'{port}' is not a recorded port. {suggest(port, own or recorded)}")
+    parts = [name for name in recorded if name.startswith(f"{path}[")]
+    only = f", only {', '.join(parts[:5])}" if parts else ""
+    return NotRecorded(f"'{port}' was not recorded{only}. Add it to the setting `record`")
