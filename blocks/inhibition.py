@@ -3,9 +3,23 @@
 import numpy as np
 
 from ..graph.block import Rules, SampledBlock, Signal
-from ..graph.declarations import Count, Input, Output, Parameter, State
+from ..graph.declarations import Count, Input, Option, Output, Parameter, State
+from .rate_coded import EXCITATORY, INHIBITORY, LEAK
 
-__all__ = ["FFFB"]
+__all__ = ["FFFB", "KWTA"]
+
+
+def _in_pools(values: Signal, pools: int) -> Signal:
+    """A row for each pool."""
+    if values.size % pools:
+        raise ValueError(f"{values.size} units do not make {pools} equal pools")
+    return values.reshape(pools, -1)
+
+
+def _for_each_unit(pooled: Signal, pools: int, *layers: Signal) -> Signal:
+    if pools == 1 or not (units := np.broadcast_shapes(*(layer.shape for layer in layers))):
+        return pooled
+    return np.repeat(np.broadcast_to(pooled, pools), units[0] // pools)
 
 
 class FFFB(SampledBlock):
@@ -16,6 +30,7 @@ class FFFB(SampledBlock):
     y = gi (feedforward + feedback)
 
     With one pool the outputs are scalars. With more, they have a value for each unit.
+    With `layer_gi`, y is the larger of a pool's own inhibition and that of the whole layer.
     """
 
     net = Input("Each unit's excitation.", rank=1)
@@ -26,28 +41,65 @@ class FFFB(SampledBlock):
     fb = Parameter("The strength of feedback inhibition.", 0.5, at_least=0)
     fb_dt = Parameter("How far feedback moves towards its target at each tick.", 0.7, above=0, at_most=1)
     pools = Count("The number of equal runs of consecutive units that have their own means.", 1)
+    layer_gi = Parameter("gi for the layer as a whole. With none, pools do not compete.", None, at_least=0)
     y = Output("The inhibitory conductance.")
     feedforward = Output()
     feedback = Output()
     _feedback = State()
 
     def equations(self) -> Rules:
-        feedforward = self.ff * np.maximum(self.pooled(self.net) - self.ff0, 0)
+        net = self.pooled(self.net)
+        feedforward = self.feedforward_from(net)
         feedback = self._feedback + self.fb_dt * (self.fb * self.pooled(self.act) - self._feedback)
-        outputs = {"y": self.gi * (feedforward + feedback), "feedforward": feedforward, "feedback": feedback}
-        return {name: self.for_each_unit(value) for name, value in outputs.items()} | {
-            "next _feedback": feedback
-        }
+        y = self.gi * (feedforward + feedback)
+        if self.layer_gi is not None:
+            # Feedback is linear and pools are equal, so the layer's is the mean of theirs.
+            y = np.maximum(y, self.layer_gi * (self.feedforward_from(np.mean(net)) + np.mean(feedback)))
+        outputs = {"y": y, "feedforward": feedforward, "feedback": feedback}
+        rules = {name: _for_each_unit(v, self.pools, self.net, self.act) for name, v in outputs.items()}
+        return rules | {"next _feedback": feedback}
+
+    def feedforward_from(self, mean_net: Signal) -> Signal:
+        return self.ff * np.maximum(mean_net - self.ff0, 0)
 
     def pooled(self, values: Signal) -> Signal:
         if self.pools == 1 or not values.shape:
             return np.mean(values)
-        if values.size % self.pools:
-            raise ValueError(f"{values.size} units do not make {self.pools} equal pools")
-        return np.mean(values.reshape(self.pools, -1), axis=1)
+        return np.mean(_in_pools(values, self.pools), axis=1)
 
-    def for_each_unit(self, pooled: Signal) -> Signal:
-        units = np.broadcast_shapes(self.net.shape, self.act.shape)
-        if self.pools == 1 or not units:
-            return pooled
-        return np.repeat(np.broadcast_to(pooled, self.pools), units[0] // self.pools)
+
+class KWTA(SampledBlock):
+    """k-winners-take-all inhibition, which leaves about k PointNeurons above their threshold.
+
+    theta = (net (1 - threshold) + gl (0.3 - threshold)) / (threshold - 0.25)
+    y = max(low + q (high - low), 0)
+
+    theta is the inhibition that holds a unit at threshold. In the basic form, high and low are the k-th
+    and the next largest theta. In the average-based form, they are the means of the top k and of the rest.
+    With one pool y is a scalar. With more, it has a value for each unit.
+    """
+
+    net = Input("Each unit's excitation.", rank=1)
+    k = Count("The number of winners in each pool.")
+    form = Option("How high and low are found.", "basic", choices=("basic", "average"))
+    q = Parameter("With none, 0.25 in the basic form and 0.6 in the other.", None, at_least=0, at_most=1)
+    pools = Count("The number of equal runs of consecutive units that have their own winners.", 1)
+    threshold = Parameter("The units' threshold.", 0.5, above=INHIBITORY, below=EXCITATORY)
+    gl = Parameter("The units' leak conductance.", 0.1, at_least=0)
+    y = Output("The inhibitory conductance.")
+
+    def equations(self) -> Rules:
+        pools = _in_pools(self.net, self.pools)
+        if self.k >= pools.shape[1]:
+            raise ValueError(f"k is {self.k}, but must be less than the {pools.shape[1]} units in a pool")
+        ranked = np.sort(pools)
+        losers, winners = ranked[:, : -self.k], ranked[:, -self.k :]
+        if self.form == "basic":
+            low, high, usual_q = losers[:, -1], winners[:, 0], 0.25
+        else:
+            low, high, usual_q = np.mean(losers, axis=1), np.mean(winners, axis=1), 0.6
+        # theta rises in a straight line with net, so it is enough to work it out at this one point.
+        net = low + (usual_q if self.q is None else self.q) * (high - low)
+        excess = net * (EXCITATORY - self.threshold) + self.gl * (LEAK - self.threshold)
+        y = np.maximum(excess / (self.threshold - INHIBITORY), 0)
+        return {"y": y[0] if self.pools == 1 else _for_each_unit(y, self.pools, self.net)}

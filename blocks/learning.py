@@ -2,16 +2,25 @@
 
 import numpy as np
 
-from ..graph.block import Rules, SampledBlock
-from ..graph.declarations import Input, Output, Parameter, State
+from ..graph.block import Declarations, Rules, SampledBlock, Signal
+from ..graph.declarations import Count, Input, Option, Output, Parameter, State
 
-__all__ = ["LMSLayer"]
+__all__ = ["HebbianLayer", "LMSLayer", "TwoLayerNetwork"]
+
+
+def _filling(initial: Signal, shape: tuple[int, ...], name: str) -> Signal:
+    try:
+        return np.broadcast_to(initial, shape)
+    except ValueError:
+        raise ValueError(f"{name} has the shape {initial.shape}, but these weights need {shape}") from None
 
 
 class LMSLayer(SampledBlock):
     """y = W x;  error = target - y;  W(k + 1) = W(k) + rate error x'
 
     It is one layer over all of x, so W has the shape of the target followed by that of x.
+    With `bias`, y = W x + offset. The output `offset` starts at `initial_offset` (0), and learns as the
+    weight of an input that is always 1. `normalised` divides the rate by epsilon + x . x, that 1 included.
     """
 
     whole = True
@@ -19,17 +28,105 @@ class LMSLayer(SampledBlock):
     target = Input("What y should be.")
     rate = Parameter("The learning rate. Wire it to fall to 0 for recall.", at_least=0)
     initial = Parameter("The weights at the first tick.", 0, fixed=True)
+    bias = Option("Whether to learn an offset too.", False, kind=bool)
+    normalised = Option("Makes any rate below 2 stable, whatever the size of x.", False, kind=bool)
+    epsilon = Parameter("Keeps the normalised rate finite while x is silent.", 1e-6, above=0)
     y = Output()
     error = Output()
     weights = State(
-        "The weights that made y.", lambda lms: np.broadcast_to(lms.initial, lms.target.shape + lms.x.shape)
+        "The weights that made y.",
+        lambda lms: _filling(lms.initial, lms.target.shape + lms.x.shape, "initial"),
     )
 
+    def more_declarations(self) -> Declarations:
+        if not self.bias:
+            return {}
+        return {
+            "initial_offset": Parameter("The offset at the first tick.", 0, fixed=True),
+            "offset": State(
+                "The offset that made y.",
+                lambda lms: _filling(lms.scope["initial_offset"], lms.target.shape, "initial_offset"),
+            ),
+        }
+
     def equations(self) -> Rules:
-        y = np.tensordot(self.weights, self.x, self.x.ndim)
+        y, rate = np.tensordot(self.weights, self.x, self.x.ndim), self.rate
+        if self.bias:
+            y = y + self.scope["offset"]
+        if self.normalised:
+            rate = rate / (self.epsilon + self.bias + np.sum(self.x * self.x))
         error = self.target - y
+        step = rate * error
+        rules = {"y": y, "error": error, "next weights": self.weights + np.multiply.outer(step, self.x)}
+        return rules | {"next offset": self.scope["offset"] + step} if self.bias else rules
+
+
+class TwoLayerNetwork(SampledBlock):
+    """A layer of tanh units and a linear one, which learn by backpropagation.
+
+    v = tanh(W1 x);  y = W2 v;  error = target - y
+    W1 += rate1 ((W2' error) (1 - v^2)) x';  W2 += rate2 error v'
+
+    Here x is the whole input, flattened, and then a 1. So the last column of W1 is a bias.
+    """
+
+    whole = True
+    x = Input()
+    target = Input("What y should be.")
+    hidden = Count("The number of tanh units.")
+    rate1 = Parameter("The learning rate of W1. Wire both rates to fall to 0 for recall.", at_least=0)
+    rate2 = Parameter("The learning rate of W2.", at_least=0)
+    initial1 = Parameter("W1 at the first tick. With none, a fixed random draw.", None, fixed=True)
+    initial2 = Parameter("W2 at the first tick.", 0, fixed=True)
+    y = Output()
+    error = Output()
+    v = Output("The hidden units' activity.")
+    weights1 = State("W1, with a row for each hidden unit.", lambda net: net.first_weights())
+    weights2 = State(
+        "W2, with a column for each hidden unit.",
+        lambda net: _filling(net.initial2, (*net.target.shape, net.hidden), "initial2"),
+    )
+
+    def first_weights(self) -> Signal:
+        shape = self.hidden, self.x.size + 1
+        if self.initial1 is not None:
+            return _filling(self.initial1, shape, "initial1")
+        # Hidden units that start alike would stay alike.
+        return np.random.default_rng(0).uniform(-1, 1, shape) * np.sqrt(3 / shape[1])
+
+    def equations(self) -> Rules:
+        x = np.append(self.x, 1.0)
+        v = np.tanh(self.weights1 @ x)
+        y = self.weights2 @ v
+        error = self.target - y
+        hidden_error = np.tensordot(error, self.weights2, error.ndim) * (1 - v * v)
         return {
             "y": y,
             "error": error,
-            "next weights": self.weights + np.multiply.outer(self.rate * error, self.x),
+            "v": v,
+            "next weights1": self.weights1 + np.multiply.outer(self.rate1 * hidden_error, x),
+            "next weights2": self.weights2 + np.multiply.outer(self.rate2 * error, v),
         }
+
+
+class HebbianLayer(SampledBlock):
+    """y = W x;  W[j, i](k + 1) = W[j, i](k) + rate activity[j] (x[i] - W[j, i](k))
+
+    Each row moves towards the mean of the inputs for which its unit is active.
+    """
+
+    x = Input("The sending units' activity.", rank=1)
+    activity = Input("The activity of the units that y excites.", rank=1)
+    rate = Parameter("The learning rate.", at_least=0)
+    initial = Parameter("W at the first tick, with a row for each receiving unit.", rank=2, fixed=True)
+    y = Output("Each receiving unit's excitation.")
+    weights = State("The weights that made y.", lambda layer: layer.first_weights())
+
+    def first_weights(self) -> Signal:
+        if self.initial.ndim != 2:
+            raise ValueError("initial must be a matrix, with a row for each unit and a column for each input")
+        return self.initial
+
+    def equations(self) -> Rules:
+        step = (self.rate * self.activity)[..., None]
+        return {"y": self.weights @ self.x, "next weights": self.weights + step * (self.x - self.weights)}

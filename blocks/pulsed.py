@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from ..graph.block import Block, Rules
-from ..graph.declarations import Event, Input, Output, Parameter, State
+from ..errors import within
+from ..graph.block import Block, Declarations, Rules, Signal
+from ..graph.declarations import Count, Event, Input, Option, Output, Parameter, State
+from ..graph.expressions import parse
 from ..graph.primitives import latch, when
 
 __all__ = ["IntegrateAndFire", "PropagationSection"]
@@ -35,17 +37,54 @@ class IntegrateAndFire(Block):
     def equations(self) -> Rules:
         y, c = self.y, self.c
         z = latch(y > self.peak, y <= self.y0)
-        drive = self.x if self.floor is None else np.where(y > self.floor, self.x, np.maximum(self.x, 0))
+        # Unlike max(x, 0), a switch ends the step where x turns, so y cannot creep off the floor.
+        drive = self.x if self.floor is None else np.where((y > self.floor) | (self.x > 0), self.x, 0)
         rise = np.where(y > self.fire1, np.where(y > self.fire2, self.b2, self.b1), drive)
-        return {"d/dt y": c * np.where(z, -self.r * y, rise), "z": z, "fired": when(y > self.fire1)}
+        rules: Rules = {
+            "d/dt y": c * np.where(z, -self.r * y, rise),
+            "z": z,
+            # A wired threshold that drops past a decaying pulse starts no new one.
+            "fired": when((y > self.fire1) & ~z),
+            "requires": {"peak must be above y0": self.peak > self.y0},
+        }
+        if self.floor is not None:
+            # A fixed step notices the floor only once it is through, so y is put back.
+            rules["on"] = [("floor", when(y <= self.floor, at_start=True), {"y": self.floor})]
+            rules["requires"]["floor must not be above y0"] = self.floor <= self.y0
+        return rules
 
 
 class PropagationSection(Block):
-    """dy/dt = x - y / tau. Its steady gain is tau."""
+    """dy/dt = x - y / tau, for each of `sections` in a row. Each has the steady gain tau.
+
+    For nonlinear sections give `equation`, or in Python override `rate_of_change`.
+    """
 
     x = Input()
     tau = Parameter("The time constant.", above=0)
-    y = State()
+    sections = Count("How many sections follow each other.", 1)
+    equation = Option('dy/dt of one section, in x, y, tau and t, such as "(tanh(x) - y) / tau".', None)
+    y = State("The output of the last section.")
+    along = Output("The output of every section, on the last axis.")
+
+    def more_declarations(self) -> Declarations:
+        if self.equation is not None:
+            with within("equation"):
+                parse(self.equation).names_among(["x", "y", "tau", "t"])
+        if self.sections == 1:
+            return {}
+        docs = {name: declaration.doc for name, declaration in self.class_declarations.items()}
+        return {"y": Output(docs["y"]), "along": State(docs["along"], lambda row: np.zeros(row.sections))}
 
     def equations(self) -> Rules:
-        return {"d/dt y": self.x - self.y / self.tau}
+        if self.sections == 1:
+            return {"d/dt y": self.rate_of_change(self.x, self.y), "along": self.y[None]}
+        inputs = np.concatenate([self.x[None], self.along[:-1]])
+        return {"d/dt along": self.rate_of_change(inputs, self.along), "y": self.along[-1]}
+
+    def rate_of_change(self, x: Signal, y: Signal) -> Signal:
+        """dy/dt of sections whose inputs are `x`, element by element."""
+        if self.equation is None:
+            return x - y / self.tau
+        with within("equation"):
+            return parse(self.equation).evaluate({"x": x, "y": y, "tau": self.tau, "t": self.t})

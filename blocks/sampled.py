@@ -5,7 +5,7 @@ import numpy as np
 from ..graph.block import Rules, SampledBlock, Signal
 from ..graph.declarations import Count, Input, Output, Parameter, State
 
-__all__ = ["GammaDelayLine", "Hold", "TappedDelayLine", "UnitDelay"]
+__all__ = ["AdaptiveGammaLine", "GammaDelayLine", "Hold", "TappedDelayLine", "UnitDelay"]
 
 
 class Hold(SampledBlock):
@@ -57,3 +57,32 @@ class GammaDelayLine(TappedDelayLine):
 
     def advanced(self, earlier: Signal) -> Signal:
         return self._memory + self.mu * (earlier - self._memory)
+
+
+class AdaptiveGammaLine(GammaDelayLine):
+    """A gamma delay line that learns its mu, from the `error` and `weights` of the LMSLayer that reads it.
+
+    a[0] = 0;  a[i](k + 1) = (1 - mu) a[i](k) + mu a[i - 1](k) + y[i - 1](k) - y[i](k)
+    mu(k + 1) = clip(mu(k) + rate error (weights . a), lowest, highest)
+    """
+
+    error = Input("The target less the weighted sum of the taps.")
+    weights = Input("The weight of each tap in that sum.", rank=1)
+    rate = Parameter("The learning rate of mu.", at_least=0)
+    initial_mu = Parameter("mu at the first tick.", 1, above=0, below=2, fixed=True)
+    lowest = Parameter("The least mu. At 0 the line would stop.", 0.001, above=0)
+    highest = Parameter("The greatest mu. From 2 on the line is unstable.", 1.999, below=2)
+    mu = State("How far each tap moves towards the one before it.", "initial_mu")  # type: ignore[assignment]
+    sensitivity = Output("a, the derivative of each tap by mu.")
+    _sensitivity = State(initial=lambda line: np.zeros(line.taps - 1))
+
+    def equations(self) -> Rules:
+        rules = super().equations()
+        taps, a = rules["y"], np.concatenate([np.zeros(1), self._sensitivity])
+        learnt = self.mu + self.rate * self.error * np.sum(self.weights * a)
+        return rules | {
+            "sensitivity": a,
+            "next _sensitivity": a[1:] + self.mu * (a[:-1] - a[1:]) + taps[:-1] - taps[1:],
+            "next mu": np.clip(learnt, self.lowest, self.highest),
+            "requires": {"lowest must not exceed highest": self.lowest <= self.highest},
+        }
