@@ -26,7 +26,10 @@ _MODULES = {
     "runtime.simulation": ("Simulation", "simulate"),
     "scope.result": ("Result",),
     "solvers": ("Proposal", "Stepper", "Tableau"),
-    "studies": ("SweepError", "fit", "linearize", "steady_state", "sweep"),
+    "studies": (
+        *("fit", "linearize", "steady_state", "sweep"),
+        *("ConvergenceError", "Fit", "Linearization", "SteadyState", "Summary", "SweepError"),
+    ),
 }
 __all__ = ["DiagramError", "SimulationError", *(name for names in _MODULES.values() for name in names)]
 

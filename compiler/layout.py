@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .expr import Expr, Role, Shape, Variable
 from .movement import dense_strides
+from .native.threads import MAILBOX_WORDS
 
 # Bytes in every element. Even a boolean takes a word, since packing lanes into bytes slows a loop by a fifth.
 WORD = 8
@@ -34,7 +35,7 @@ class Layout:
 
     def __init__(self, variables: Iterable[Variable], per_tile: Collection[Variable], width: int) -> None:
         self.width = width
-        self.sizes = {"own": 0, "shared": 0, "scratch": 0}
+        self.sizes = {"own": 0, "shared": 0, "scratch": MAILBOX_WORDS * WORD}
         self.slots: dict[Expr, Slot] = {}
         by_role: dict[Role, list[Variable]] = {role: [] for role in Role}
         for variable in variables:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,10 @@ import numpy as np
 from .executable import Executable
 from .expr import Array, Expr, Variable
 from .layout import ALIGNMENT, WORD
+from .native.threads import HELPERS, QUIT
+
+# One product is bound by memory, so more threads than this only spin.
+MOST_HELPERS = 7
 
 
 def thread_count() -> int:
@@ -45,6 +52,7 @@ class Machine:
         self._views: dict[Expr, Array] = {}
         self._frames: dict[int, Frame] = {}
         self._more_scratch: list[Array] = []
+        self._calls_alone = self._patience = 0
         for leaf in layout.slots:
             if leaf.op == "constant":
                 self[leaf][...] = leaf.attr
@@ -81,24 +89,49 @@ class Machine:
         def work(scratch: int) -> None:
             library.drive(entry, own, self.stride, self.tiles, ctypes.addressof(next_tile), shared, scratch)
 
-        helpers = min(thread_count(), self.tiles) - 1 if in_parallel else 0
-        if helpers:
-            self._share(work, helpers)
+        if in_parallel and self.tiles > 1:
+            while len(self._more_scratch) < (helpers := min(thread_count(), self.tiles) - 1):
+                self._more_scratch.append(allocate(self.layout.bytes_in("scratch")))
+            with _alongside(partial(work, other.ctypes.data) for other in self._more_scratch[:helpers]):
+                work(scratch)
+        elif in_parallel and library.address("help"):
+            self._with_helpers(partial(library.function("help"), *self.addresses), partial(work, scratch))
         else:
             work(scratch)
 
-    def _share(self, work: Callable[[int], None], helpers: int) -> None:
-        while len(self._more_scratch) < helpers:
-            self._more_scratch.append(allocate(self.layout.bytes_in("scratch")))
-        threads = [threading.Thread(target=work, args=[s.ctypes.data]) for s in self._more_scratch[:helpers]]
-        try:
-            for thread in threads:
-                thread.start()
-            work(self.addresses[2])
-        finally:
-            # Even after Ctrl-C, nothing may touch the tiles until the other threads have left them.
-            for thread in filter(threading.Thread.is_alive, threads):
-                thread.join()
+    def _with_helpers(self, helper: Callable[[], None], work: Callable[[], None]) -> None:
+        """Spinning threads that compete for cores slow each other down, so then it does without for a while."""
+        self._calls_alone -= 1
+        helpers = 0 if self._calls_alone > 0 else min(thread_count() - 1, MOST_HELPERS)
+        mailbox = self.memory["scratch"].view(int)
+        mailbox[QUIT], mailbox[HELPERS] = 0, helpers
+
+        def dismiss() -> None:
+            mailbox[QUIT], mailbox[HELPERS] = 1, 0
+
+        started, computed = time.perf_counter(), time.process_time()
+        with _alongside([helper] * helpers, dismiss):
+            work()
+        elapsed, computed = time.perf_counter() - started, time.process_time() - computed
+        if helpers and elapsed > 0.02:
+            self._patience = 2 * self._patience + 1 if computed < 0.75 * (helpers + 1) * elapsed else 0
+            self._calls_alone = min(self._patience, 50)
+
+
+@contextmanager
+def _alongside(
+    jobs: Iterable[Callable[[], None]], dismiss: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    threads = [threading.Thread(target=job) for job in jobs]
+    try:
+        for thread in threads:
+            thread.start()
+        yield
+    finally:
+        dismiss()
+        # Even after Ctrl-C, nothing may touch the memory until the other threads have left it.
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
 
 
 class Frame(dict[Variable, Array]):

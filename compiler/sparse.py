@@ -7,7 +7,7 @@ the machine code; that depends on parameters alone, so it is done once.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ import numpy as np
 from .arithmetic import cast
 from .expr import Array, Expr, Operand, Shape, constant
 from .movement import broadcast_to, join, take_rows
+from .native.threads import for_each
 from .routine import Routine
 
 if TYPE_CHECKING:
@@ -137,20 +138,25 @@ class RowProduct(Product):
             (x + i).store((given + i).load(SLICE))
         x[limit] = 0.0
         sums = code.workspace(rows + SLICE)
-        with code.range(-(-rows // SLICE)) as s:
-            total = code.cell(0.0, "double", SLICE)
-            with code.range(starts[s], starts[s + 1], step=SLICE) as k:
-                # Plain loads beat the gather instruction on the processors that we measured.
-                gathered = code.undefined("double", SLICE)
-                for lane in range(SLICE):
-                    gathered = gathered.inserted(x[(columns + k)[lane].to("i64")], lane)
-                total.set(code.intrinsic("fmuladd", (values + k).load(SLICE), gathered, total.get()))
-            (sums + s * SLICE).store(total.get())
+        tables = values, x, columns, starts, sums
+        for_each(code, -(-rows // SLICE), 3 * self.pattern.columns.size, tables, _multiply_slice)
         with code.range(rows) as i:
             out[order[i]] = sums[i]
 
 
-def _for_each_spike(code: Code, x: Pointer, length: int, add: Any) -> None:
+def _multiply_slice(code: Code, number: Value, pointers: Sequence[Pointer]) -> None:
+    values, x, columns, starts, sums = pointers
+    total = code.cell(0.0, "double", SLICE)
+    with code.range(starts[number], starts[number + 1], step=SLICE) as k:
+        # Plain loads beat the gather instruction on the processors that we measured.
+        gathered = code.undefined("double", SLICE)
+        for lane in range(SLICE):
+            gathered = gathered.inserted(x[(columns + k)[lane].to("i64")], lane)
+        total.set(code.intrinsic("fmuladd", (values + k).load(SLICE), gathered, total.get()))
+    (sums + number * SLICE).store(total.get())
+
+
+def _for_each_spike(code: Code, x: Pointer, length: int, add: Callable[[Value, Value], None]) -> None:
     """Write `add(j, x[j])` for the elements that are not zero, passing over the rest a vector at a time."""
     with code.range(length, step=code.width) as first:
         stop = code.intrinsic("smin", first + code.width, length)
@@ -217,7 +223,7 @@ class DenseSpikeProduct(Product):
         _for_each_spike(code, x, self.columns, add)
 
 
-def spike_product(product: Expr, is_sparse: Any, is_fixed: Any) -> Expr:
+def spike_product(product: Expr, is_sparse: Callable[[Expr], bool], is_fixed: Callable[[Expr], bool]) -> Expr:
     """`product`, with a cost that follows the spikes if it is a fixed matrix times a sparse vector."""
     if isinstance(product.attr, RowProduct) and is_sparse(product.args[1]):
         pattern, (sliced, x) = product.attr.pattern, product.args[:2]
@@ -226,14 +232,18 @@ def spike_product(product: Expr, is_sparse: Any, is_fixed: Any) -> Expr:
         starts = np.searchsorted(pattern.columns[order], np.arange(pattern.shape[1] + 1))
         rows = packed_indices(pattern.rows[order], pattern.shape[0])
         return SparseSpikeProduct(pattern)(values, x, rows, constant(starts, int))
-    if product.op == "dot" and product.ndim == 1 == product.attr[1]:
-        matrix, spread = product.args
-        x = spread[0]
-        if (
-            matrix.size > 256
-            and is_fixed(matrix)
-            and is_sparse(x)
-            and broadcast_to(x, spread.shape) is spread
-        ):
+    if operands := matrix_and_vector(product):
+        matrix, x = operands
+        if matrix.size > 256 and is_fixed(matrix) and is_sparse(x):
             return DenseSpikeProduct(product.shape, x.size)(matrix.T.ravel(), x)
     return product
+
+
+def matrix_and_vector(product: Expr) -> tuple[Expr, Expr] | None:
+    """A and x, if `product` is A @ x or x @ A.T."""
+    if product.op == "dot" and product.ndim == 1:
+        a, b = product.args if product.attr[1] else (arg.T for arg in product.args)
+        for matrix, spread in ((a, b), (b, a)):
+            if broadcast_to(spread[0], spread.shape) is spread:
+                return matrix, spread[0]
+    return None

@@ -37,7 +37,7 @@ TILE_BYTES = 40_000
 # Fewer copies than these run as one system.
 FEWEST_SPLIT = {"fixed": 256, "adaptive": 24}
 
-OPTIONAL_LOWERINGS = [lowering.follow_spikes, lowering.multiply_by_reciprocals]
+OPTIONAL_LOWERINGS = [lowering.specialise_products, lowering.multiply_by_reciprocals]
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,10 @@ class Blueprint:
     """`whole` is the diagram's model, and `model` that of one of its `copies`, if they are split.
 
     With `swept`, the members of a sweep run side by side, and differ in the values of those names.
+    A tile buffers no more than `most_rows` rows of the recording.
     """
 
-    def __init__(self, netlist: Netlist, settings: Settings, swept: Collection[str]) -> None:
+    def __init__(self, netlist: Netlist, settings: Settings, swept: Collection[str], most_rows: int) -> None:
         shaped = infer_shapes(netlist)
         self._users_blocks = {
             id(s.trace): (p, s) for p, s in shaped.items() if not is_ours(type(netlist.parts[p].block))
@@ -104,6 +105,7 @@ class Blueprint:
             interpolates=not (is_fixed and settings.records_on_grid),
             records_steps=records_steps,
             shows_jumps=records_steps and not self.all_held,
+            most_rows=most_rows,
             lanes=self._lanes(is_fixed) if (split or swept) and not on_host else None,
         )
         self.build = self.built(Needs())
@@ -210,7 +212,9 @@ _cache: OrderedDict[Hashable, Blueprint] = OrderedDict()
 _lock = threading.Lock()
 
 
-def blueprint_for(netlist: Netlist, settings: Settings, swept: Collection[str] = ()) -> Blueprint:
+def blueprint_for(
+    netlist: Netlist, settings: Settings, swept: Collection[str] = (), most_rows: int = 4096
+) -> Blueprint:
     recording = (
         settings.record,
         settings.records_on_grid,
@@ -218,11 +222,11 @@ def blueprint_for(netlist: Netlist, settings: Settings, swept: Collection[str] =
     )
     tuning = vector_width(), *OPTIONAL_PASSES, *OPTIONAL_LOWERINGS, *FEWEST_SPLIT.values()
     stepping = settings.solver, settings.engine, settings.dt is None, settings.stop
-    key = netlist.structure, recording, stepping, tuning, tuple(swept)
+    key = netlist.structure, recording, stepping, tuning, tuple(swept), most_rows
     with _lock:
         blueprint = _cache.pop(key, None)
     if blueprint is None or not blueprint.is_current(netlist):
-        blueprint = Blueprint(netlist, settings, swept)
+        blueprint = Blueprint(netlist, settings, swept, most_rows)
     with _lock:
         _cache[key] = blueprint
         while len(_cache) > MOST_CACHED:

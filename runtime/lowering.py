@@ -7,6 +7,7 @@ from itertools import islice
 
 from ..compiler.expr import Expr, Role, Variable, walk
 from ..compiler.movement import unspread
+from ..compiler.panels import panel_product
 from ..compiler.rewrite import Rewriter, inherit_origin, remake
 from ..compiler.sparse import spike_product
 from ..compiler.unbatch import Coupled, unbatch
@@ -28,17 +29,21 @@ def static_nodes(formulas: list[Expr]) -> set[Expr]:
     return static
 
 
-def follow_spikes(model: Model) -> Model:
-    """Multiply matrices by events column by column."""
-    if not model.pulses:
+def specialise_products(model: Model) -> Model:
+    """Rearrange each fixed matrix for what it multiplies: events, or a dense vector."""
+    if not any(expr.op in ("dot", "routine") for expr in walk(model.formulas)):
         return model
     pulses = set[Expr](model.pulses)
 
     def is_event(x: Expr) -> bool:
         return x in vanishing([x], pulses)
 
-    def visit(_: Expr, expr: Expr) -> Expr:
-        return spike_product(expr, is_event, is_static) if expr.op in ("dot", "routine") else expr
+    def visit(old: Expr, new: Expr) -> Expr:
+        if new.op not in ("dot", "routine"):
+            return new
+        special = panel_product(spike_product(new, is_event, is_static), is_static)
+        inherit_origin(special.args[0] if special.op == "view" else special, old.origin)
+        return special
 
     return model.rewritten(Rewriter(visit=visit))
 

@@ -46,11 +46,12 @@ class Recorder:
         signals: Mapping[str, Expr],
         events: Mapping[str, Expr],
         lanes: int,
+        most_rows: int,
         capacities: Mapping[str, int],
     ) -> None:
         self.signals = signals
         row_size = lanes * sum(formula.size for formula in signals.values())
-        self.capacity = min(max(BUFFERED // max(row_size, 1), 2), 4096)
+        self.capacity = min(max(BUFFERED // max(row_size, 1), 2), most_rows)
         # A step that fills the last row may need up to three more for its end.
         rows = self.capacity + 3
         self.wanted = Variable("times to record", (rows,), role=Role.PARAMETER)

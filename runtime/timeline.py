@@ -63,6 +63,7 @@ class Manner:
     # Whether each step's end is recorded too, and the moment before each jump.
     records_steps: bool
     shows_jumps: bool
+    most_rows: int
     lanes: int | None
 
 
@@ -88,7 +89,7 @@ class Timeline:
         signals, events = (
             {name: model.ports[name] for name in names} for names in (manner.signals, manner.events)
         )
-        self.recorder = Recorder(signals, events, manner.lanes or 1, needs.capacities)
+        self.recorder = Recorder(signals, events, manner.lanes or 1, manner.most_rows, needs.capacities)
         publish = partial(self.recorder.publish, self.now)
         self.events = Events(
             model, self.faults, self.rings, list(signals.values()), list(events.values()), publish

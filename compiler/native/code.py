@@ -206,15 +206,27 @@ class Cell:
     element: str
     lanes: int
 
+    @property
+    def padded(self) -> int:
+        """LLVM carries a vector from one block to the next lane by lane, unless its length is a power of two."""
+        return 1 << (self.lanes - 1).bit_length()
+
+    @property
+    def type(self) -> str:
+        return vector_type(self.element, self.padded)
+
     def get(self) -> Value:
-        return self.address.code.emit(
-            self.element, self.lanes, f"load {vector_type(self.element, self.lanes)}, {self.address}"
-        )
+        whole = self.address.code.emit(self.element, self.padded, f"load {self.type}, {self.address}")
+        return whole.shuffle(range(self.lanes))
 
     def set(self, value: Value | float) -> None:
         code = self.address.code
-        value = value if isinstance(value, Value) else code.constant(value, self.element, self.lanes)
-        code.line(f"store {value.spread(self.lanes)}, {self.address}")
+        value = (
+            value.spread(self.lanes)
+            if isinstance(value, Value)
+            else code.constant(value, self.element, self.lanes)
+        )
+        code.line(f"store {value.shuffle(min(i, self.lanes) for i in range(self.padded))}, {self.address}")
 
 
 class Code:
@@ -222,8 +234,9 @@ class Code:
 
     workspace: Callable[[int], Pointer]
 
-    def __init__(self, declarations: dict[str, str], width: int) -> None:
-        self.declarations, self.width = declarations, width
+    def __init__(self, definitions: dict[str, str], width: int) -> None:
+        # What else the module needs, by name: declarations and helper functions.
+        self.definitions, self.width = definitions, width
         self.allocations: list[str] = []
         self.lines: list[str] = []
         self.count = 0
@@ -275,7 +288,7 @@ class Code:
 
     def call(self, name: str, element: str, lanes: int, *args: Value) -> Value:
         returned = vector_type(element, lanes)
-        self.declarations[name] = f"declare {returned} @{name}({', '.join(arg.type for arg in args)})"
+        self.definitions[name] = f"declare {returned} @{name}({', '.join(arg.type for arg in args)})"
         instruction = f"call {returned} @{name}({', '.join(map(str, args))})"
         if element != "void":
             return self.emit(element, lanes, instruction)
@@ -288,8 +301,8 @@ class Code:
 
     def cell(self, initial: Value | float | None, element: str, lanes: int = 1) -> Cell:
         address = Value(self, "ptr", 1, "%" + self.name())
-        self.allocations.append(f"{address.text} = alloca {vector_type(element, lanes)}")
         cell = Cell(address, element, lanes)
+        self.allocations.append(f"{address.text} = alloca {cell.type}")
         if initial is not None:
             cell.set(initial)
         return cell

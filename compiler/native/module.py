@@ -10,28 +10,12 @@ from ..program import Assign, Body, Branch, Call, Statement, statements_in, vari
 from .assignment import AssignmentWriter
 from .code import TYPES, Cell, Code, Pointer, Value
 from .places import Place
+from .threads import DRIVER
 
 REGIONS = ("own", "shared", "scratch")
 ARGUMENTS = ", ".join(f"ptr noalias %{region}" for region in REGIONS)
 # With more variables than this in registers, LLVM only spills them again, and slowly.
 MOST_IN_REGISTERS = 100
-
-# Threads take tiles from a common counter until none is left.
-DRIVER = """
-define void @drive(ptr %entry, ptr %own, i64 %stride, i64 %tiles, ptr %next, ptr %shared, ptr %scratch) {
-  br label %take
-take:
-  %tile = atomicrmw add ptr %next, i64 1 monotonic
-  %left = icmp slt i64 %tile, %tiles
-  br i1 %left, label %run, label %done
-run:
-  %offset = mul i64 %tile, %stride
-  %mine = getelementptr i8, ptr %own, i64 %offset
-  call void %entry(ptr %mine, ptr %shared, ptr %scratch)
-  br label %take
-done:
-  ret void
-}"""
 
 
 def _own_statements(body: Body) -> Iterator[Statement]:
@@ -63,14 +47,14 @@ def write_module(entries: dict[str, Body], fragments: Collection[str], layout: L
     users.update(result for call in calls for result in call.results)
     private = {variable for variable, count in users.items() if count == 1 and variable.role is Role.LOCAL}
 
-    declarations: dict[str, str] = {}
+    definitions = {"drive": DRIVER}
     temporaries = round_up(layout.sizes["scratch"], ALIGNMENT)
     functions = []
     for name, body in bodies.items():
-        writer = FunctionWriter(Code(declarations, layout.width), layout, temporaries, calls)
+        writer = FunctionWriter(Code(definitions, layout.width), layout, temporaries, calls)
         writer.write_function(body, set() if name in fragments else private)
         functions.append(writer.code.text(f'void @"{name}"({ARGUMENTS}) nounwind'))
-    return "\n\n".join([*functions, DRIVER, *declarations.values()])
+    return "\n\n".join([*functions, *definitions.values()])
 
 
 class FunctionWriter:
