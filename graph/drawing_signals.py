@@ -1,0 +1,75 @@
+"""Finds the width of each wire, and whether it carries events, even in a diagram that cannot run yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..compiler.expr import Shape
+from ..errors import DiagramError
+from .block import Block, Rules
+from .declarations import REQUIRED, Event, Input, Output, Parameter
+from .diagram import Diagram
+from .feeds import Feed
+from .flatten import flatten
+from .model import Model
+from .netlist import Netlist
+from .shapes import infer_shapes
+from .wiring import wire
+
+
+class _Zero(Block):
+    """Stands in for a wire that is missing. Zero passes both for a signal and for an event."""
+
+    y = Output()
+
+    def equations(self) -> Rules:
+        return {"y": 0.0}
+
+
+def open_inputs(diagram: Diagram) -> Iterator[tuple[str, str]]:
+    """The blocks and ports that need a wire, and have neither one nor a value."""
+    for name, block in diagram.blocks.items():
+        for port, declared in block.declared.items():
+            is_needed = isinstance(declared, Input | Parameter) and declared.default is REQUIRED
+            if is_needed and port not in block.given and f"{name}.{port}" not in diagram.wires:
+                yield name, port
+
+
+def _completed(diagram: Diagram) -> Diagram:
+    whole = diagram.snapshot()
+    whole.inputs = []
+    for name in diagram.inputs:
+        whole.add(name, _Zero())
+    whole.wires = {target: whole.output(str(source)) for target, source in diagram.wires.items()}
+    for name, port in open_inputs(diagram):
+        whole.connect(whole.add(None, _Zero()), f"{name}.{port}")
+    return whole
+
+
+class Signals:
+    def __init__(self, diagram: Diagram) -> None:
+        self.netlist, self.model = Netlist(), Model()
+        dt = diagram.run.get("dt")
+        # A diagram with a mistake in it is the one most worth seeing, so it is drawn without widths.
+        with suppress(DiagramError):
+            netlist = flatten(_completed(diagram), dt if isinstance(dt, int | float) and dt > 0 else 1.0)
+            netlist.assumed_period.clear()
+            self.netlist, self.model = netlist, wire(netlist, infer_shapes(netlist))
+
+    def of(self, diagram: Diagram, prefix: str, port: str) -> tuple[Shape, bool]:
+        """The shape of one copy of a source in the subsystem at `prefix`, and whether it is an event."""
+        feed = self.netlist.ports.get(prefix + port) or self._feed_of_input(diagram, prefix, port)
+        if feed and feed.path and str(feed) in self.model.ports:
+            copies = self.netlist.parts[feed.path].copies
+            value, depth = feed.deliver(self.model.ports[str(feed)], len(copies))
+            return value.shape[depth:], str(feed) in self.model.events
+        name, _, output = port.partition(".")
+        return (), name in diagram.blocks and isinstance(diagram.blocks[name].declared.get(output), Event)
+
+    def _feed_of_input(self, diagram: Diagram, prefix: str, name: str) -> Feed | None:
+        for target, source in diagram.wires.items():
+            reader, _, port = target.partition(".")
+            if str(source) == name and (part := self.netlist.parts.get(prefix + reader)):
+                return part.feeds.get(port) or part.controls[port][-1]
+        return None
