@@ -83,10 +83,7 @@ def run_options(command: Command) -> Command:
 def loaded(source: str, assignments: Iterable[tuple[str, Any]] = ()) -> Diagram:
     """The diagram in a file or of a shipped name, with the changes that --set asked for."""
     from .. import load
-    from .changes import changed
 
     diagram = load(source)
-    for name, value in assignments:
-        with within(f"--set {name}"):
-            diagram = changed(diagram, name, value)
-    return diagram
+    with within("--set"):
+        return diagram.with_parameters(dict(assignments))
