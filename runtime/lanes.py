@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..compiler.machine import Machine
 from ..errors import DiagramError, within
 from .blueprint import Blueprint, Build
 from .limits import check_fits
+from .rings import Ring
 
 
 class Inputs:
@@ -121,13 +122,13 @@ class Lanes:
         return found
 
     def adopt(self, states: Mapping[str, Array]) -> None:
-        """Take over the states of the same names. A ring that has grown is filled by repetition."""
-        taken = {}
+        """Take over the states of the same names. A ring may have had another capacity."""
+        taken, rings = {}, self.build.timeline.rings.all
         for variable in self.variables:
             if variable.role is Role.STATE and variable.name in states:
-                value, axis = states[variable.name], variable.row_axis
-                if axis is not None and value.ndim > axis + 1:
-                    value = np.take(value, np.arange(variable.shape[axis]), axis + 1, mode="wrap")
+                value = states[variable.name]
+                if ring := ring_of(variable, rings):
+                    value = resized(value, states[ring.count.name], ring.capacity)
                 if value.shape[1:] != variable.shape or len(value) not in (1, self.count):
                     raise DiagramError(
                         f"the state {variable.name} would change its shape. Call reset() first"
@@ -135,3 +136,24 @@ class Lanes:
                 taken[variable] = value
         for variable, value in taken.items():
             self.write(variable, value)
+
+
+def ring_of(variable: Variable, rings: Iterable[Ring]) -> Ring | None:
+    """The ring that a variable is a column of."""
+    if variable.row_axis is None:
+        return None
+    return next((ring for ring in rings if variable.name.startswith(f"{ring.name} ")), None)
+
+
+def resized(column: Array, count: Array, capacity: int) -> Array:
+    """A ring's column with another capacity. Its rows lie on the axis after those of `count`.
+
+    Entries that were lost read as the oldest one left, which keeps a column of times in order.
+    """
+    axis, rows = count.ndim, column.shape[count.ndim]
+    if rows == capacity:
+        return column
+    count = count[..., None]
+    entries = count - 1 - (count - 1 - np.arange(capacity)) % capacity
+    sources = np.where(entries < 0, entries, np.maximum(entries, count - rows)) % rows
+    return np.take_along_axis(column, sources[..., *[None] * (column.ndim - axis - 1)], axis)

@@ -33,7 +33,7 @@ class Runner:
         self.lanes = Lanes(blueprint, blueprint.build, members)
         self.lanes.load(self.inputs, Role.PARAMETER)
         self._first_state: Array | None = None
-        self._is_slow = True
+        self._is_slow = self.may_use_threads = True
         self.reset()
 
     def reset(self, *, changed: bool = False) -> None:
@@ -69,11 +69,11 @@ class Runner:
         """
         self.times, self.recorded = times, 0
         self._configure()
-        self.lanes.tiled(self.lanes.build.timeline.is_starting)[...] = True
-        self._start_rows()
+        self._begin()
+        self._list_times()
         while True:
             status = self._slice()
-            if not self.blueprint.swept and self.faults.any():
+            if self.faults.any() and (not self.blueprint.swept or self._retire_failed()):
                 return
             recording.take_events(self.lanes)
             if status == Status.OUTGROWN:
@@ -82,7 +82,7 @@ class Runner:
                 self._take_rows(recording, is_last=status == Status.DONE)
                 if status == Status.DONE:
                     return
-                self._start_rows()
+                self._list_times()
             if progress:
                 progress(float(self.lanes.tiled(self.blueprint.model.now).mean()))
 
@@ -90,10 +90,14 @@ class Runner:
         """Bring the outputs up to date, as a run does first. Events stay logged for the next run."""
         tiled, timeline = self.lanes.tiled, self.lanes.build.timeline
         if not tiled(timeline.is_settled).all():
-            tiled(timeline.is_starting)[...] = True
-            tiled(timeline.recorder.cursor)[...] = 0
+            self._begin()
             tiled(timeline.recorder.wanted)[..., 0] = np.inf
             self.attempt(0)
+
+    def _begin(self) -> None:
+        tiled, timeline = self.lanes.tiled, self.lanes.build.timeline
+        tiled(timeline.is_starting)[...] = True
+        tiled(timeline.recorder.cursor)[...] = tiled(timeline.recorder.row)[...] = 0
 
     def _configure(self) -> None:
         settings, timeline, until = self.settings, self.lanes.build.timeline, self.times.until
@@ -106,17 +110,16 @@ class Runner:
         ):
             self.lanes.tiled(variable)[...] = value
 
-    def _start_rows(self) -> None:
+    def _list_times(self) -> None:
         tiled, recorder = self.lanes.tiled, self.lanes.build.timeline.recorder
-        self.wanted = self.times.between(self.recorded, self.recorded + recorder.wanted.size)
+        wanted = self.times.between(self.recorded, self.recorded + recorder.wanted.size)
         table = tiled(recorder.wanted)[0, 0]
-        table[: len(self.wanted)] = self.wanted
-        table[len(self.wanted) : len(self.wanted) + 1] = np.inf
-        tiled(recorder.cursor)[...] = tiled(recorder.row)[...] = 0
+        table[: len(wanted)] = wanted
+        table[len(wanted) : len(wanted) + 1] = np.inf
 
     def attempt(self, passes: float) -> None:
         self.lanes.tiled(self.lanes.build.timeline.passes)[...] = passes
-        self.lanes.machine.run("run", in_parallel=self._is_slow)
+        self.lanes.machine.run("run", in_parallel=self._is_slow and self.may_use_threads)
 
     def _slice(self) -> int:
         """Returns the most urgent status of any lane."""
@@ -167,8 +170,7 @@ class Runner:
         for new, earlier in zip(
             (fresh.times, *fresh.buffers.values()), (recorder.times, *recorder.buffers.values()), strict=True
         ):
-            for part in (slice(rows), slice(-1, None)):
-                self.lanes.tiled(new)[:, :, part] = old.tiled(earlier)[:, :, part]
+            self.lanes.tiled(new)[:, :, :rows] = old.tiled(earlier)[:, :, :rows]
 
     def rebuild(self, needs: Needs) -> None:
         lanes = Lanes(self.blueprint, self.blueprint.built(needs), self.inputs.members)
@@ -186,30 +188,58 @@ class Runner:
         self.lanes.machine.forget_notes()
 
     def _take_rows(self, recording: Recording, *, is_last: bool) -> None:
+        """Take the rows that every lane has. A lane that is ahead keeps the rest for the next time."""
         lanes, recorder = self.lanes, self.lanes.build.timeline.recorder
-        rows = lanes.tiled(recorder.row)
+        rows, cursor = lanes.tiled(recorder.row), lanes.tiled(recorder.cursor)
         if not self.blueprint.swept:
-            recording.take_rows(lanes, int(rows.min()))
-            self.recorded += int(lanes.tiled(recorder.cursor).min())
+            count, wanted = int(rows.min()), int(cursor.min())
+            recording.take_rows(lanes, count)
+            self._drop_rows(count, wanted)
             return
         while True:
-            count = min(self.times.count - self.recorded, recorder.capacity + is_last)
-            if rows.min() < count:
-                self._fill_rows(count)
+            count = min(self.times.count - self.recorded, recorder.capacity)
+            is_end = self.recorded + count == self.times.count
+            # One row more than is taken stays behind, to fill the next rows from.
+            self._fill_rows(count + (not is_end))
             recording.take_rows(lanes, count, self.times.between(self.recorded, self.recorded + count))
-            self.recorded += count
-            if not is_last or self.recorded == self.times.count:
+            if is_last and is_end:
                 return
-            rows[...] = 0
+            self._drop_rows(count, count)
+            if not is_last:
+                return
+
+    def _drop_rows(self, count: int, wanted: int) -> None:
+        """Forget the first `count` rows, of which `wanted` were at listed times."""
+        tiled, recorder = self.lanes.tiled, self.lanes.build.timeline.recorder
+        self.recorded += wanted
+        rows, cursor = tiled(recorder.row), tiled(recorder.cursor)
+        rows[...], cursor[...] = rows - count, np.maximum(cursor - wanted, 0)
+        if left := int(rows.max()):
+            for buffer in map(tiled, (recorder.times, *recorder.buffers.values())):
+                buffer[:, :, :left] = buffer[:, :, count : count + left]
 
     def _fill_rows(self, count: int) -> None:
-        """Members that have stopped keep their last values, which the buffer's last row saves."""
-        recorder = self.lanes.build.timeline.recorder
-        rows = self.lanes.tiled(recorder.row)
-        for buffer in map(self.lanes.tiled, recorder.buffers.values()):
-            own = np.broadcast_to(rows, buffer.shape[:2])
-            for tile, lane in zip(*np.nonzero(own < count), strict=True):
-                buffer[tile, lane, own[tile, lane] :] = buffer[tile, lane, own[tile, lane] - 1]
+        """Members that have stopped keep their last values."""
+        tiled, timeline = self.lanes.tiled, self.lanes.build.timeline
+        rows = tiled(timeline.recorder.row)
+        is_short = (rows < count) & (tiled(timeline.status) == Status.DONE)
+        if not is_short.any():
+            return
+        latest = np.where(is_short, np.maximum(rows - 1, 0), count)
+        sources = np.minimum(np.arange(count), latest[..., None])
+        for buffer in map(tiled, timeline.recorder.buffers.values()):
+            own = sources[:, : buffer.shape[1], :, *[None] * (buffer.ndim - 3)]
+            buffer[:, :, :count] = np.take_along_axis(buffer, own, 2)
+        rows[...] = np.where(is_short[:, : rows.shape[1]], count, rows)
+
+    def _retire_failed(self) -> bool:
+        """Returns whether every lane has failed. On a fixed grid the others carry a failed lane along,
+        but one that keeps its own time might never get to the end."""
+        timeline, failed = self.lanes.build.timeline, self.faults != 0
+        now = self.lanes.tiled(timeline.now)
+        if timeline.manner.is_fixed and now.shape == failed.shape:
+            now[failed] = self.times.until
+        return bool(failed.all())
 
     def salvage(self, recording: Recording) -> None:
         """Take what every lane has recorded so far."""

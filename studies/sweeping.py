@@ -1,0 +1,119 @@
+"""Many runs of one diagram."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..compiler.layout import round_up
+from ..compiler.machine import thread_count
+from ..errors import DiagramError, suggest, within
+from ..graph.diagram import Diagram
+from ..runtime.settings import Settings
+from ..scope.progress import progress_bar
+from .batches import Batch, Job, Outcome
+from .dispatch import as_executor, on_workers
+from .gathering import Gathering
+from .members import members_of, whole_number
+from .plan import Plan
+
+KEEPS = ("all", "final", "summary")
+# Into about this many batches a sweep is cut for workers to share, or so that an interruption loses little.
+PARTS = 400
+
+
+def sweep(
+    diagram: Diagram,
+    varied: Mapping[Any, Any] | None = None,
+    /,
+    executor: Any = None,
+    *,
+    grid: bool = False,
+    repeats: int | None = None,
+    keep: str = "all",
+    out: str | os.PathLike[str] | None = None,
+    batch: int | None = None,
+    **settings: Any,
+) -> Any:
+    """Run a diagram once for each member, and return a Result whose arrays have members first, then time.
+
+    `varied` maps a parameter's name to a list of values, or to a scipy.stats distribution. Lists go
+    side by side, or with `grid` in every combination, the last one fastest. `repeats` makes that many
+    members of each, with noise and draws of their own.
+
+    `keep` may be "final", for the last time only, or "summary", which returns a Summary over members.
+    `executor` is a concurrent.futures executor or a Dask client, and `batch` the members in a task.
+    With `out` the result is saved there, and the same call resumes a sweep that was interrupted.
+
+    If members fail, the others still run, and then a SweepError is raised that holds the result.
+    """
+    diagram = snapshot_of(diagram)
+    workers = None if executor is None else as_executor(executor)
+    with within("batch"):
+        batch = None if batch is None else whole_number(batch)
+    with within(diagram.source):
+        chosen = _settings(diagram, settings, keep)
+        members = members_of({} if varied is None else varied, grid=grid, repeats=repeats, seed=chosen.seed)
+        plan = Plan(diagram, chosen, members, keep)
+        gathering = Gathering(plan)
+
+    def size(job: Job) -> int:
+        threads = 1 if workers else thread_count()
+        part = round_up(-(-members.count // PARTS), job.members_in_tile * threads)
+        return batch or min(job.largest_batch(threads), part if workers or out else members.count)
+
+    journal = None
+    if out is not None:
+        from .journal import Journal
+
+        journal = Journal(out, plan)
+        for outcome in journal.earlier():
+            gathering.add(outcome)
+    batches = plan.batches(size, gathering.is_done if gathering.done else None)
+    with progress_bar(members.count, "members") as advance_to:
+        outcomes = (
+            on_workers(workers, batches)
+            if workers
+            else _here(batches, lambda more: advance_to(gathering.done + more))
+        )
+        with closing(outcomes):
+            for outcome in outcomes:
+                if journal:
+                    journal.write(outcome)
+                gathering.add(outcome)
+                advance_to(gathering.done)
+    result = gathering.result()
+    if journal:
+        journal.finish(result)
+    if gathering.failures:
+        raise gathering.error(result)
+    return result
+
+
+def snapshot_of(diagram: Diagram) -> Diagram:
+    if not isinstance(diagram, Diagram):
+        raise DiagramError(f"expected a Diagram, not {diagram!r}. Read a file with blockwire.load")
+    return diagram.snapshot()
+
+
+def _settings(diagram: Diagram, overrides: Mapping[str, Any], keep: str) -> Settings:
+    if keep not in KEEPS:
+        raise DiagramError(f"keep: cannot be {keep!r}. {suggest(keep, KEEPS)}")
+    settings = Settings.of(diagram.run, overrides)
+    if settings.until is None:
+        raise DiagramError("say how long to run, with `until`")
+    if keep == "final":
+        return replace(settings, record_at=np.array([settings.until]), record_every=None)
+    return settings
+
+
+def _here(batches: Iterable[tuple[Job, Batch]], progress: Callable[[float], None]) -> Generator[Outcome]:
+    """`progress` is told how many members' worth of the running batch is done."""
+    for job, batch in batches:
+        rate = len(batch) / (job.settings.until or 1)
+        yield from job.run(batch, progress=lambda t, rate=rate: progress(t * rate))  # type: ignore[misc]
