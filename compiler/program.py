@@ -189,7 +189,7 @@ def emit(*statements: Statement) -> None:
 
 def assign(values: Mapping[Any, Any], *, fresh: bool = False) -> None:
     """Assign several variables, the keys of `values`, at once."""
-    stores = [Store(v, broadcast_to(cast(value, v.kind), v.shape), fresh) for v, value in values.items()]
+    stores = [Store(v, broadcast_to(cast(value, v.kind), v.shape), fresh) for v, value in values.items() if v.size]
     if stores:
         emit(Assign(tuple(stores)))
 

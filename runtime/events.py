@@ -15,7 +15,7 @@ from ..compiler.program import assign, if_, let, while_
 from ..compiler.rewrite import Rewriter, substitute
 from ..graph.model import Model
 from ..graph.rules import AT_START, Kind, Rule
-from .faults import Faults
+from .faults import Faults, keeps_non_finite
 from .queues import Queue
 from .rebounds import Rebounds
 from .rings import Rings
@@ -141,7 +141,7 @@ class Events:
                 (value,) = substitute([value], {rule.target: values[rule.target]})
             values[rule.target] = where(event, value, values.get(rule.target, rule.target))
         # A reset could hide a value that is not finite, so the old values are checked too.
-        self.faults.unless_finite(values)
+        self.faults.unless_finite(state for state, new in values.items() if not keeps_non_finite(state, new))
         with self.rebounds.watching():
             assign(values | self.on_reset)
 

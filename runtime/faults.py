@@ -35,7 +35,8 @@ class Faults:
 
     def unless_finite(self, values: Iterable[Expr]) -> None:
         checks = (is_finite(value).all() for value in values if value.kind is float)
-        self.note(~reduce(and_, checks, constant(True)), NOT_FINITE)
+        # With no branch, the check shares a loop with whatever computes or overwrites the values.
+        assign({self.code: where(~reduce(and_, checks, constant(True)) & self.none, NOT_FINITE, self.code)})
 
 
 def keeps_non_finite(state: Variable, update: Expr) -> bool:
