@@ -1,14 +1,21 @@
 """The library of blocks, a file for each family."""
 
 from ..graph.subsystem import Subsystem
-from .continuous import Crossing, Delay, Integrator
+from .continuous import *
+from .control import *
+from .function import *
 from .inhibition import *
 from .learning import *
-from .maths import Clip, Gain, Sum, Weights
+from .linear import *
+from .lookup import *
+from .maths import *
+from .nonlinear import *
 from .pulsed import *
 from .rate_coded import *
+from .routing import *
 from .sampled import *
-from .sources import Clock, Constant, Noise, Pulse, Sequence, Sine, Step, Time
-from .spiking import LeakyIntegrateAndFire
+from .sources import *
+from .spiking import *
 from .tables import *
 from .text import Equations
+from .waveforms import *

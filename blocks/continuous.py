@@ -5,17 +5,35 @@ import numpy as np
 from ..graph.block import Block, Rules
 from ..graph.declarations import Event, Input, Option, Output, Parameter, State
 from ..graph.primitives import delayed, latch, when
+from .nonlinear import in_order
+
+__all__ = ["Crossing", "Delay", "Integrator"]
 
 
 class Integrator(Block):
-    """dy/dt = x"""
+    """dy/dt = x
+
+    At a limit y stops, and it leaves as soon as x turns. A wired limit may jump, but one that
+    drags y along smoothly is a sliding switch, which needs a fixed step.
+    """
 
     x = Input()
     initial = Parameter("y at t = 0.", 0, fixed=True)
+    low = Parameter("The least y. With none, there is no limit.", None, may_be_infinite=True)
+    high = Parameter("The greatest y. With none, there is no limit.", None, may_be_infinite=True)
     y = State(initial="initial")
 
     def equations(self) -> Rules:
-        return {"d/dt y": self.x}
+        y, rate, low, high = self.y, self.x, self.low, self.high
+        # The resets take back what a step overshoots.
+        stops = []
+        if low is not None:
+            rate = np.where(y <= low, np.maximum(rate, 0), rate)
+            stops.append(("low", when(y < low, at_start=True), {"y": low}))
+        if high is not None:
+            rate = np.where(y >= high, np.minimum(rate, 0), rate)
+            stops.append(("high", when(y > high, at_start=True), {"y": high}))
+        return {"d/dt y": rate, "on": stops, "requires": in_order(low, high) if len(stops) == 2 else {}}
 
 
 class Delay(Block):

@@ -1,10 +1,12 @@
-"""Blocks that make signals."""
+"""Blocks that make constants, sequences, noise and events."""
 
 import numpy as np
 
 from ..graph.block import Block, RandomBlock, Rules, SampledBlock
 from ..graph.declarations import Event, Option, Output, Parameter, State
-from ..graph.primitives import at_each_tick, cycle, reached
+from ..graph.primitives import at_each_tick
+
+__all__ = ["Clock", "Constant", "Noise", "Poisson", "Sequence", "Time"]
 
 
 class Constant(Block):
@@ -24,50 +26,6 @@ class Time(Block):
 
     def equations(self) -> Rules:
         return {"y": self.t}
-
-
-class Sine(Block):
-    """y = amplitude sin(omega t + phase) + offset"""
-
-    amplitude = Parameter("The height of the peaks above the offset.", 1)
-    omega = Parameter("The angular frequency, in radians per unit of time.", 1, fixed=True)
-    phase = Parameter("The angle at t = 0, in radians.", 0)
-    offset = Parameter("The mean.", 0)
-    y = Output()
-
-    def equations(self) -> Rules:
-        return {"y": self.amplitude * np.sin(self.omega * self.t + self.phase) + self.offset}
-
-
-class Step(Block):
-    """y = before until `time`, and from then on after"""
-
-    time = Parameter("When the output jumps.", fixed=True)
-    before = Parameter("The output until then.", 0)
-    after = Parameter("The output from then on.", 1)
-    y = Output()
-
-    def equations(self) -> Rules:
-        return {"y": np.where(reached(self.time), self.after, self.before)}
-
-
-class Pulse(Block):
-    """y = amplitude from `start` for a time `width`, and otherwise 0"""
-
-    start = Parameter("When the first pulse begins.", 0, fixed=True)
-    width = Parameter("How long each pulse lasts.", above=0, fixed=True)
-    amplitude = Parameter("The height of a pulse.", 1)
-    period = Parameter(
-        "The time from one pulse to the next. With none, there is one pulse.", None, above=0, fixed=True
-    )
-    y = Output()
-
-    def equations(self) -> Rules:
-        if self.period is None:
-            return {"y": np.where(reached(self.start) & ~reached(self.start + self.width), self.amplitude, 0)}
-        start, following = cycle(self.now, self.start, self.period)
-        is_on = reached(start) & ~reached(start + self.width)
-        return {"y": np.where(is_on, self.amplitude, 0), "lands on": following}
 
 
 class Sequence(SampledBlock):
@@ -107,3 +65,20 @@ class Clock(SampledBlock):
 
     def equations(self) -> Rules:
         return {"y": at_each_tick()}
+
+
+class Poisson(RandomBlock):
+    """Random events: one at each tick, with probability rate period
+
+    The mean rate is exact, and the shorter the period, the nearer it is to a Poisson process.
+    """
+
+    rate = Parameter("The mean number of events per unit of time.", at_least=0)
+    y = Event()
+
+    def equations(self) -> Rules:
+        chance = self.rate * self.period
+        return {
+            "y": at_each_tick(self.uniform() < chance),
+            "requires": {"rate times period must not exceed 1. Shorten the period": chance <= 1},
+        }

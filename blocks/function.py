@@ -1,0 +1,181 @@
+"""The block that a plain Python function becomes."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..compiler.expr import Array, Shape, as_expr
+from ..compiler.routine import HostFunction
+from ..errors import DiagramError, SimulationError
+from ..graph.block import Block, Declarations, Rules, Signal
+from ..graph.declarations import Input, Option, Output, Parameter
+from ..graph.values import frozen_value
+
+__all__ = ["Function"]
+
+Argument = inspect.Parameter
+
+
+@dataclass(eq=False)
+class Code(Option):
+    def convert(self, value: Any) -> Any:
+        if not callable(value):
+            raise DiagramError(
+                "must be a Python function. A file holds no code, so use an Apply or Equations block there"
+            )
+        # Options are keys of the cache of compiled programs.
+        return value if isinstance(value, Hashable) else partial(value)
+
+
+@dataclass(eq=False)
+class Lengths(Option):
+    def convert(self, value: Any) -> Any:
+        shape = super().convert([value] if isinstance(value, int) else value)
+        if min(shape, default=1) < 1:
+            raise DiagramError(f"lengths must be at least 1, not {value}")
+        return shape
+
+
+def _is_numeric(value: Any) -> bool:
+    if not isinstance(value, int | float | np.number | np.ndarray | list | tuple):
+        return False
+    try:
+        frozen_value(value)
+    except DiagramError:
+        return False
+    return np.asarray(value).dtype != bool
+
+
+def _arguments(function: Callable[..., Any]) -> list[Argument]:
+    if isinstance(function, np.ufunc):
+        names = ["x"] if function.nin == 1 else [f"x{i + 1}" for i in range(function.nin)]
+        return [Argument(name, Argument.POSITIONAL_ONLY) for name in names]
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise DiagramError(f"the arguments of {function!r} are unknown. Wrap it in a lambda") from None
+    return [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+
+
+def _is_signal(argument: Argument) -> bool:
+    return argument.name == "t" or argument.default is Argument.empty or _is_numeric(argument.default)
+
+
+def _call(function: Callable[..., Any], arguments: list[Argument], values: Mapping[str, Any]) -> Any:
+    ordered = {a.name: values.get(a.name, a.default) for a in arguments if a.kind is a.POSITIONAL_ONLY}
+    return function(*ordered.values(), **{name: v for name, v in values.items() if name not in ordered})
+
+
+@dataclass(frozen=True)
+class _HostCall:
+    """Calls a function on numbers. Equal calls are equal objects, so their compiled program is reused."""
+
+    function: Callable[..., Any]
+    shape: Shape | None
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        return _arguments(self.function)
+
+    @cached_property
+    def signals(self) -> list[Argument]:
+        return list(filter(_is_signal, self.arguments))
+
+    def __call__(self, *arrays: Array) -> Array:
+        values: dict[str, Any] = {}
+        for argument, array in zip(self.signals, arrays, strict=True):
+            # A default such as order=3 may count something, so it stays an int while it is whole.
+            is_count = isinstance(argument.default, int) and not array.shape and array.is_integer()
+            values[argument.name] = int(array) if is_count else array
+        try:
+            result = np.asarray(_call(self.function, self.arguments, values))
+        except Exception as error:
+            raise self._failure(values, f"raised {error!r}") from error
+        if result.dtype.kind not in "biuf":
+            raise self._failure(values, f"must return real numbers, not {str(result)[:60]}")
+        if self.shape not in (None, result.shape):
+            raise self._failure(values, f"must return the shape {self.shape}, not {result.shape}")
+        return result.astype(float)
+
+    def _failure(self, values: Mapping[str, Any], problem: str) -> SimulationError:
+        name = getattr(self.function, "__name__", "function")
+        given = ", ".join(f"{k}={np.array2string(np.asarray(v), threshold=6)}" for k, v in values.items())
+        return SimulationError(f"{name}({given}) {problem}")
+
+
+class Function(Block):
+    """y = function(...), for a plain Python function
+
+    Its arguments are inputs, those with numeric defaults are parameters, and `t` is the time.
+    It sees its inputs whole, unless given `n`. If it has an argument y, the output is named `out`.
+    A function that cannot be traced is called from the run, which is much slower and finds no switches.
+    """
+
+    whole = True
+    function = Code("It must give the same result whenever it is given the same arguments.", kind=Any)
+    shape = Lengths("The result's shape. With none, a trial call finds it.", None, kind=tuple[int, ...])
+    call = Option("Whether it must be traced, or never is.", "auto", choices=("auto", "traced", "host"))
+
+    def more_declarations(self) -> Declarations:
+        declared: Declarations = {}
+        for argument in _HostCall(self.function, None).signals:
+            name, default = argument.name, argument.default
+            if name == "type" or name in self.class_declarations:
+                raise DiagramError(f"the argument '{name}' has a name that Function reserves. Rename it")
+            if name != "t":
+                is_input = default is Argument.empty
+                declared[name] = Input() if is_input else Parameter("", default, may_be_infinite=True)
+        return declared | {next(name for name in ("y", "out", "out_") if name not in declared): Output()}
+
+    def equations(self) -> Rules:
+        host = _HostCall(self.function, self.shape)
+        signals = {a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals}
+        y = None if self.call == "host" else self._traced(host.arguments, signals)
+        if y is None:
+            shape = _tried_shape(host, signals) if self.shape is None else self.shape
+            ranks = tuple(signal.ndim for signal in signals.values())
+            y = HostFunction(_HostCall(self.function, shape), ranks, shape)(*signals.values())
+        return {self.output_names[0]: y if self.shape is None else np.broadcast_to(y, self.shape)}
+
+    def _traced(self, arguments: list[Argument], signals: Mapping[str, Signal]) -> Signal:
+        """The function's formula, or None if it has none."""
+        try:
+            y, again = (as_expr(_call(self.function, arguments, signals)) for _ in range(2))
+        # Code that expects numbers can fail on a placeholder in any way. A real fault recurs on the host.
+        except Exception as error:
+            if self.call == "traced":
+                raise DiagramError(f"the function cannot be traced: {error}") from error
+            return None
+        if y is not again:
+            raise DiagramError(
+                "the function gave two results for the same arguments. "
+                "Wire in a Noise block for randomness, or a UnitDelay for memory"
+            )
+        return y
+
+
+def _tried_shape(host: _HostCall, signals: Mapping[str, Signal]) -> Shape:
+    """The shape of the result for the defaults, and for ones or else zeros as the other arguments."""
+    failures = []
+    for filling in (1.0, 0.0):
+        trial = [
+            np.full(signal.shape, a.default if _fits(a, signal) else filling, float)[()]
+            for a, signal in zip(host.signals, signals.values(), strict=True)
+        ]
+        try:
+            with np.errstate(all="ignore"):
+                return host(*trial).shape
+        except SimulationError as error:
+            failures.append(error)
+    raise DiagramError(
+        f"in a trial call to find its shape, {failures[0]}. "
+        "If those arguments are at fault, declare the shape, as in Function(f, shape=())"
+    ) from failures[0].__cause__
+
+
+def _fits(argument: Argument, signal: Signal) -> bool:
+    return _is_numeric(argument.default) and np.shape(argument.default) == signal.shape

@@ -1,0 +1,63 @@
+"""Functions given as tables."""
+
+import numpy as np
+
+from ..compiler.indexing import searchsorted
+from ..graph.block import Block, Rules, Signal
+from ..graph.declarations import Input, Output, Parameter
+
+__all__ = ["Lookup", "Lookup2D"]
+
+
+def rising(**tables: Signal) -> Rules:
+    return {
+        f"{name} must rise from each to the next": np.all(np.diff(table) > 0)
+        for name, table in tables.items()
+        if table.size > 1
+    }
+
+
+class Lookup(Block):
+    """y = values at x, linear between the points and constant beyond the ends"""
+
+    x = Input()
+    points = Parameter("Values of x, rising.", rank=1)
+    values = Parameter("y at each point.", rank=1)
+    y = Output()
+
+    def equations(self) -> Rules:
+        points, values = np.atleast_1d(self.points), np.atleast_1d(self.values)
+        if len(points) != len(values):
+            raise ValueError(f"there are {len(points)} points but {len(values)} values. Give one for each")
+        return {"y": np.interp(self.x, points, values), "requires": rising(points=points)}
+
+
+def _cell(points: Signal, x: Signal) -> tuple[Signal, Signal]:
+    """The index of the point before x, and how far x is from there to the next."""
+    # The table is continuous from cell to cell, so solvers need not stop there.
+    i = searchsorted(points[1:-1], x, "right", smooth=True)
+    return i, np.clip((x - points[i]) / (points[i + 1] - points[i]), 0, 1)
+
+
+class Lookup2D(Block):
+    """y = values at (x1, x2), bilinear between the points and constant beyond the edges"""
+
+    x1 = Input("Chooses the row.")
+    x2 = Input("Chooses the column.")
+    rows = Parameter("Two or more values of x1, rising.", rank=1)
+    columns = Parameter("Two or more values of x2, rising.", rank=1)
+    values = Parameter("y at each row and column.", rank=2)
+    y = Output()
+
+    def equations(self) -> Rules:
+        values, shape = self.values, (self.rows.size, self.columns.size)
+        if min(shape) < 2:
+            raise ValueError("rows and columns need two points each. For one dimension, use Lookup")
+        if values.shape != shape:
+            raise ValueError(f"values has the shape {values.shape}, but rows and columns make {shape}")
+        (i, down), (j, across) = _cell(self.rows, self.x1), _cell(self.columns, self.x2)
+        upper, lower = ((1 - across) * values[row, j] + across * values[row, j + 1] for row in (i, i + 1))
+        return {
+            "y": (1 - down) * upper + down * lower,
+            "requires": rising(rows=self.rows, columns=self.columns),
+        }
