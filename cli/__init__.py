@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..errors import BlockwireError
-from . import run
+from . import catalogue, check, draw, explain, run
 
 # What a shell reports for a command that Ctrl-C ended.
 INTERRUPTED = 130
@@ -19,7 +19,10 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory. Record less, or make the diagram smaller") from None
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
+            # A run with --out notes where it left what it had recorded.
+            for note in getattr(interrupt, "__notes__", ()):
+                click.echo(note, err=True)
             ctx.exit(INTERRUPTED)
 
 
@@ -32,4 +35,7 @@ def main() -> None:
     """
 
 
-main.add_command(run.run)
+for command in (run.run, check.check, draw.draw, explain.explain):
+    main.add_command(command)
+for command in (catalogue.blocks, catalogue.diagrams, catalogue.schema):
+    main.add_command(command)

@@ -36,12 +36,18 @@ def open_inputs(diagram: Diagram) -> Iterator[tuple[str, str]]:
                 yield name, port
 
 
-def _completed(diagram: Diagram) -> Diagram:
+def with_inputs_fed(diagram: Diagram) -> Diagram:
+    """A copy of a subsystem's diagram that stands alone, with zero at each input."""
     whole = diagram.snapshot()
     whole.inputs = []
     for name in diagram.inputs:
         whole.add(name, _Zero())
     whole.wires = {target: whole.output(str(source)) for target, source in diagram.wires.items()}
+    return whole
+
+
+def _completed(diagram: Diagram) -> Diagram:
+    whole = with_inputs_fed(diagram)
     for name, port in open_inputs(diagram):
         whole.connect(whole.add(None, _Zero()), f"{name}.{port}")
     return whole
