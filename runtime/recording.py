@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..compiler.expr import Array
-from ..graph.addresses import as_index
+from ..graph.addresses import Keys
 from ..graph.primitives import ROUNDING
-from ..scope.result import Events
+from ..scope.events import Events, picked
+from ..scope.result import Result
 from .blueprint import Blueprint, Channel
 from .lanes import Lanes
 from .limits import check_fits, too_large
@@ -18,6 +20,7 @@ from .settings import Settings
 
 # With no interval given, these many even intervals make a smooth plot: of one run, and of each of a sweep's.
 INTERVALS, INTERVALS_IN_SWEEP = 1000, 200
+EVENT_BYTES = 24
 ADVICE = "Record fewer ports with `record`, or less often with `record_every`"
 
 
@@ -56,10 +59,8 @@ class Times:
         return times
 
 
-def _picked(channel: Channel, array: Array, leading: int) -> Array:
-    for pick in channel.picks:
-        array = array[(*[slice(None)] * leading, *as_index(pick.key))]
-    return array
+def _keys(channel: Channel) -> Keys:
+    return tuple(pick.key for pick in channel.picks)
 
 
 class Recording:
@@ -70,23 +71,26 @@ class Recording:
         self.shapes = {"t": ()} | {c.name: (members, *c.shape) for c in blueprint.channels if not c.is_event}
         self.row_bytes = 8 * sum(map(math.prod, self.shapes.values()))
         self.logged: dict[str, list[tuple[Array, ...]]] = {port: [] for port in blueprint.manner.events}
+        self.logged_bytes = 0
+        self.event_channels = [channel for channel in blueprint.channels if channel.is_event]
         self.arrays = self._allocate(expected_rows)
 
     def _allocate(self, rows: int) -> dict[str, Array]:
-        if rows * self.row_bytes > 1e8:
-            check_fits(f"recording {rows:,} times", rows * self.row_bytes, ADVICE)
+        size, advice = rows * self.row_bytes, f"{ADVICE}, or stream them to disk with `out`"
+        check_fits(f"recording {rows:,} times", size, advice)
         try:
             return {name: np.empty((rows, *shape)) for name, shape in self.shapes.items()}
         except MemoryError:
-            raise too_large(f"recording {rows:,} times", rows * self.row_bytes, ADVICE) from None
+            raise too_large(f"recording {rows:,} times", size, advice) from None
 
     def reserve(self, count: int) -> dict[str, Array]:
         """Where the next rows go."""
-        first, self.rows = self.rows, self.rows + count
-        if self.rows > len(self.arrays["t"]):
-            earlier, self.arrays = self.arrays, self._allocate(2 * self.rows)
+        first = self.rows
+        if first + count > len(self.arrays["t"]):
+            earlier, self.arrays = self.arrays, self._allocate(2 * (first + count))
             for name, array in earlier.items():
                 self.arrays[name][:first] = array[:first]
+        self.rows += count
         return {name: array[first : self.rows] for name, array in self.arrays.items()}
 
     def take_rows(self, lanes: Lanes, count: int, times: Array | None = None) -> None:
@@ -119,7 +123,7 @@ class Recording:
             ]
             flat[:, lanes.count - rest :] = by_time[:, -1, :rest]
         if channel.picks:
-            destination[...] = _picked(channel, whole, 2)
+            destination[...] = picked(whole, _keys(channel), 2)
 
     def take_events(self, lanes: Lanes) -> None:
         for port, log in lanes.build.timeline.recorder.logs.items():
@@ -130,6 +134,7 @@ class Recording:
                 self.logged[port].append(
                     (positions, *(lanes.machine[v][tile, entry] for v in (log.times, log.sizes)))
                 )
+                self.logged_bytes += EVENT_BYTES * len(positions)
                 counts[...] = 0
 
     def events(self, channel: Channel, until: float = math.inf) -> Events:
@@ -139,16 +144,25 @@ class Recording:
         blueprint, size = self.blueprint, self.blueprint.model.ports[channel.port].size
         whole_shape = blueprint.whole.ports[channel.port].shape if blueprint.copies > 1 else channel.shape
         member, index = np.divmod(positions, blueprint.copies * size)
+        events = Events(times, index, sizes, whole_shape, member if blueprint.swept else None)
         # An event that the copies share is logged by each, and only the first copy's indices are in range.
-        numbers = np.full(blueprint.copies * size, -1)
-        chosen = _picked(channel, np.arange(math.prod(whole_shape)).reshape(whole_shape), 0)
-        numbers[np.ravel(chosen)] = np.arange(np.size(chosen))
-        index = numbers[index]
-        kept = np.flatnonzero((index >= 0) & (member < self.members) & (times <= until))
-        kept = kept[np.lexsort((index[kept], times[kept], member[kept]))]
-        return Events(
-            times[kept], index[kept], sizes[kept], channel.shape, member[kept] if blueprint.swept else None
-        )
+        kept = (index < math.prod(whole_shape)) & (member < self.members) & (times <= until)
+        return (events if kept.all() else events.where(kept)).picked(_keys(channel)).in_order()
+
+    def all_events(self, until: float = math.inf) -> dict[str, Events]:
+        return {channel.name: self.events(channel, until) for channel in self.event_channels}
+
+    def forget_events_before(self, time: float) -> None:
+        for parts in self.logged.values():
+            later = [tuple(column[part[1] >= time] for column in part) for part in parts]
+            parts[:] = [part for part in later if len(part[0])]
+        self.logged_bytes = EVENT_BYTES * sum(len(p[0]) for parts in self.logged.values() for p in parts)
+
+    def result(self, describe: Callable[..., Result], until: float = math.inf, *, is_whole: bool) -> Result:
+        """Of a single run. `describe` makes it from times, signals and events."""
+        signals = self.signals(until)
+        t = signals.pop("t")
+        return describe(t, {name: rows[:, 0] for name, rows in signals.items()}, self.all_events(until))
 
     def signals(self, until: float = math.inf) -> dict[str, Any]:
         """The times as "t", and each signal, for the rows before `until`."""

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
+import threading
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..compiler.expr import Role, Variable
-from ..errors import DiagramError, SimulationError, within
-from ..graph.declarations import Parameter
+from ..compiler.expr import Array, Role
+from ..errors import DiagramError, SimulationError, suggest, within
+from ..graph.addresses import Address
 from ..graph.diagram import Diagram
 from ..graph.flatten import flatten
 from ..graph.netlist import Netlist
 from ..graph.primitives import ROUNDING
-from ..graph.values import frozen_value, real_array
+from ..graph.values import frozen_value
+from ..scope.events import Events
+from ..scope.parameters import value_of
 from ..scope.progress import progress_bar
 from ..scope.result import Result
 from .blueprint import blueprint_for
 from .diagnosis import diagnose
+from .interrupts import HeldInterrupts
 from .probing import present_value
 from .recording import Recording, Times
 from .runner import Runner
 from .settings import Settings, as_time
+from .states import set_state, state_named
 from .statistics import statistics
+from .streaming import Stream, StreamError
 
 
-def simulate(diagram: Diagram, /, **settings: Any) -> Result:
-    """Run a diagram once. The settings override those in its `run`."""
-    return Simulation(diagram, **settings).run()
+def simulate(diagram: Diagram, /, *, out: str | os.PathLike[str] | None = None, **settings: Any) -> Result:
+    """Run a diagram once. The settings override those in its `run`, and `out` is as for `Simulation.run`."""
+    return Simulation(diagram, **settings).run(out=out)
 
 
 class Simulation:
@@ -38,11 +46,14 @@ class Simulation:
     def __init__(self, diagram: Diagram, /, **settings: Any) -> None:
         if not isinstance(diagram, Diagram):
             raise DiagramError(f"expected a Diagram, not {diagram!r}. Read a file with blockwire.load")
-        self.diagram = diagram.snapshot()
+        self.diagram, self._overrides = diagram.snapshot(), settings
         self._changes: dict[str, Any] = {}
-        # Whether the states have left their initial values, by running or by being set.
+        # Until it has started, each change rebuilds the first state, and states that were set go on top.
         self._has_started = False
         self._has_changed = False
+        self._first_states: list[tuple[Address, Any]] = []
+        # Threads that share a simulation take turns.
+        self._lock = threading.RLock()
         with within(diagram.source):
             self.settings = Settings.of(diagram.run, settings)
             self._prepare(self._changes)
@@ -52,6 +63,8 @@ class Simulation:
         runner = Runner(blueprint_for(netlist, self.settings), self.settings, netlist.numbers())
         if self._has_started:
             self._carry_over(netlist, runner)
+        else:
+            self._set_first_states(runner)
         self._netlist, self._runner, self._changes = netlist, runner, changes
 
     @property
@@ -59,30 +72,65 @@ class Simulation:
         """The time that the simulation stands at."""
         return self._runner.time
 
-    def run(self, until: float | None = None) -> Result:
-        """Go on to `until`, by default the setting of that name, and return that stretch."""
-        runner, start = self._runner, self.t
-        with within(self.diagram.source):
-            times = Times(self.settings, runner.blueprint, start, self._end(start, until))
-            recording = Recording(runner.blueprint, 1, times.count)
-        if runner.faults.any():
-            raise SimulationError(
-                "this simulation has failed. Call reset() or restore() before running it again"
-            )
-        self._has_started = True
+    def __repr__(self) -> str:
+        return f"<Simulation of {self.diagram.name or 'a diagram'} at t = {self.t:g}>"
+
+    def run(self, until: float | None = None, *, out: str | os.PathLike[str] | None = None) -> Result:
+        """Go on to `until`, by default the setting of that name, and return that stretch.
+
+        With `out`, the recording streams to an .npz or .csv file, or with no suffix a folder of .npy files.
+        Ctrl-C and a SimulationError both carry what was recorded, as their `result`.
+        """
+        with self._lock:
+            runner, start = self._runner, self.t
+            with within(self.diagram.source):
+                times = Times(self.settings, runner.blueprint, start, self._end(start, until))
+                if out is None:
+                    recording = Recording(runner.blueprint, 1, times.count)
+                else:
+                    recording = Stream(runner.blueprint, times.count, out)
+            if runner.faults.any():
+                raise SimulationError(
+                    "this simulation has failed. Call reset() or restore() before running it again"
+                )
+            self._has_started = True
+            was_interrupted = self._advance(times, recording)
+            if runner.faults.any():
+                raise self._failure(recording)
+            result = recording.result(self._described, is_whole=True)
+            if was_interrupted:
+                raise _carrying(KeyboardInterrupt(), result)
+            return result
+
+    def _advance(self, times: Times, recording: Recording) -> bool:
+        """Returns whether Ctrl-C came just as the stretch ended."""
+        runner = self._runner
         try:
-            with progress_bar(times.until - start) as advance_to:
-                runner.run(times, recording, lambda t: advance_to(t - start))
-        except KeyboardInterrupt as interrupt:
-            runner.salvage(recording)
-            interrupt.result = self._result(recording)  # type: ignore[attr-defined]
+            with HeldInterrupts() as interrupts, progress_bar(times.until - times.start) as advance_to:
+
+                def between_slices(t: float) -> None:
+                    advance_to(t - times.start)
+                    if interrupts.is_pending:
+                        raise KeyboardInterrupt
+
+                runner.run(times, recording, between_slices)
+        except StreamError:
             raise
-        if runner.faults.any():
-            message, time = diagnose(runner)
-            runner.salvage(recording)
-            place = f"{self.diagram.source}: " if self.diagram.source else ""
-            raise SimulationError(place + message, time, self._result(recording, time))
-        return self._result(recording)
+        except BaseException as error:
+            # A refusal of more memory leaves no room for the last rows either.
+            with suppress(DiagramError):
+                runner.salvage(recording)
+            _carrying(error, recording.result(self._described, is_whole=False))
+            raise
+        return interrupts.is_pending
+
+    def _failure(self, recording: Recording) -> SimulationError:
+        message, time = diagnose(self._runner)
+        self._runner.salvage(recording)
+        result = recording.result(self._described, time, is_whole=False)
+        place = f"{self.diagram.source}: " if self.diagram.source else ""
+        kept = f". What was recorded is in {result.path}" if result.path else ""
+        return SimulationError(place + message + kept, time, result)
 
     def _end(self, start: float, until: float | None) -> float:
         if until is None and self.settings.until is None:
@@ -95,74 +143,123 @@ class Simulation:
                 )
         return end
 
-    def _result(self, recording: Recording, until: float = math.inf) -> Result:
-        channels, signals = recording.blueprint.channels, recording.signals(until)
+    def _described(self, t: Array, signals: dict[str, Array], events: dict[str, Events]) -> Result:
         return Result(
-            signals.pop("t"),
-            {name: rows[:, 0] for name, rows in signals.items()},
-            {channel.name: recording.events(channel, until) for channel in channels if channel.is_event},
+            t,
+            signals,
+            events,
             statistics=statistics(self._runner.lanes),
-            held=frozenset(channel.name for channel in channels if channel.is_held),
+            held=frozenset(channel.name for channel in self._runner.blueprint.channels if channel.is_held),
             diagram=self.diagram,
+            changes=dict(self._changes),
+            overrides=self._overrides,
         )
 
+    def check_plot(self) -> None:
+        """Raise now what plotting the result would raise for a mistake in the diagram's "plot"."""
+        from ..scope.charts import charts_for
+        from ..scope.layout import layout_for
+
+        empty = Recording(self._runner.blueprint, 1, 0).result(self._described, is_whole=True)
+        charts_for(empty, layout_for(empty, (), {}))
+
     def reset(self) -> None:
-        """Go back to t = 0. Parameters keep what was set, and the same noise is replayed."""
+        """Go back to t = 0. Parameters keep what was set, states do not, and the same noise is replayed."""
+        with self._lock:
+            self._first_states = []
+            self._rewind()
+
+    def _rewind(self) -> None:
         self._runner.reset(changed=self._has_changed)
         self._has_started = self._has_changed = False
+        self._set_first_states(self._runner)
+
+    def _set_first_states(self, runner: Runner) -> None:
+        for address, value in self._first_states:
+            if (state := state_named(runner, address, self.diagram)) is not None:
+                set_state(runner, state, address, value)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint, from which `restore` goes on bit for bit."""
         from .checkpoint import save
 
-        save(self, path)
+        with self._lock:
+            save(self, path)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
+        """Go back, or on, to a checkpoint of the same diagram."""
         from .checkpoint import restore
 
-        restore(self, path)
+        with self._lock:
+            restore(self, path)
+            self._first_states = []
 
     def get(self, name: Any) -> Any:
         """The present value of a port or a parameter."""
-        with within(self.diagram.source):
-            return present_value(self._runner, self._netlist, str(name))
+        name = str(name)
+        with self._lock, within(self.diagram.source):
+            if (
+                name in self._netlist.settable
+                and name not in self._netlist.values
+                and not self._is_port(name)
+            ):
+                return value_of(self.diagram.with_parameters(self._changes), name, self.settings.dt)
+            runner = self._runner
+            is_settled = runner.lanes.tiled(runner.lanes.build.timeline.is_settled).all()
+            before = None if is_settled else runner.lanes.machine.state.copy()
+            value = present_value(runner, self._netlist, name)
+            if before is not None and runner.faults.any():
+                # Looking must not spoil the simulation. A run meets the fault again, and explains it.
+                runner.restore(before)
+            return value
+
+    def _is_port(self, name: str) -> bool:
+        return name in self._netlist.ports or name in self._netlist.main_ports
 
     def set(self, name: Any, value: Any) -> None:
-        """Change a parameter or a state. Only a change of shape or clock compiles anything."""
-        name, runner = str(name), self._runner
-        with within(self.diagram.source):
-            states = {v.name: v for v in runner.lanes.variables if v.role is Role.STATE and v.origin}
-            if name in states and name not in self._netlist.settable:
-                self._set_state(name, states[name], value)
-            elif not self._set_number(name, value):
-                self._prepare({**self._changes, name: value})
-        lanes = self._runner.lanes
-        lanes.tiled(lanes.build.timeline.is_settled)[...] = False
+        """Change a parameter, or a state or part of one. A value that is refused changes nothing.
 
-    def _set_state(self, name: str, state: Variable, value: Any) -> None:
-        runner = self._runner
-        shape = runner.blueprint.dealing.get(state, (state,))[0].shape
-        with within(name):
-            array = real_array(value)
-            Parameter().check(array)
-            try:
-                runner.lanes.write_whole(state, np.broadcast_to(array, shape)[None])
-            except ValueError:
-                raise DiagramError(
-                    f"has shape {shape}, which a value of shape {array.shape} does not fit"
-                ) from None
-        self._has_started = True
+        Only a change of shape or clock compiles anything.
+        """
+        name = str(name)
+        with self._lock, within(self.diagram.source):
+            if name not in self._netlist.settable:
+                self._set_state(Address.parse(name), value)
+            elif not self._set_number(name, value):
+                # Later changes to the caller's list or array must not reach the simulation.
+                own = value if callable(value) else copy.deepcopy(value)
+                self._prepare({**self._changes, name: own})
+            lanes = self._runner.lanes
+            lanes.tiled(lanes.build.timeline.is_settled)[...] = False
+
+    def _set_state(self, address: Address, value: Any) -> None:
+        state = state_named(self._runner, address, self.diagram)
+        if state is None:
+            raise DiagramError(self._why_not_settable(address))
+        set_state(self._runner, state, address, value)
+        if not self._has_started:
+            self._first_states.append((address, np.array(value, float)))
+            self._rewind()
+
+    def _why_not_settable(self, address: Address) -> str:
+        path, netlist = address.path, self._netlist
+        block, _, port = path.rpartition(".")
+        if path in netlist.settable:
+            return f"{address}: a parameter is set whole. Change what get('{path}') returns, and set that"
+        if block in netlist.parts and port in netlist.parts[block].wired:
+            return f"{path} is wired, so it has no value to set. Set what feeds it"
+        if self._is_port(path):
+            return f"{path} is computed, so it cannot be set. Set a parameter or a state"
+        if path in vars(self.settings):
+            return f"{path} is a setting of the run. Give it when you make the Simulation"
+        states = [name for name in netlist.ports if state_named(self._runner, Address(name), self.diagram)]
+        return f"there is no parameter or state '{path}'. {suggest(path, [*netlist.settable, *states])}"
 
     def _set_number(self, name: str, value: Any) -> bool:
         """The quick way, for a value that only replaces another of its shape."""
         netlist, runner = self._netlist, self._runner
         old = netlist.values.get(name)
-        if (
-            not isinstance(old, np.ndarray)
-            or name in netlist.structural
-            or name not in netlist.settable
-            or value is None
-        ):
+        if not isinstance(old, np.ndarray) or name in netlist.structural or value is None:
             return False
         with within(name):
             new = frozen_value(value)
@@ -178,7 +275,7 @@ class Simulation:
         netlist.values[name], self._changes[name], self._has_changed = np.asarray(new), new, True
         runner.lanes.load(runner.inputs, Role.PARAMETER, leaf)
         if not self._has_started:
-            self.reset()
+            self._rewind()
         return True
 
     def _carry_over(self, netlist: Netlist, runner: Runner) -> None:
@@ -192,3 +289,10 @@ class Simulation:
             upcoming = max(math.ceil((self.t * (1 - ROUNDING) - start) / period), 0)
             states[f"clock {number} ticks"] = counts.get((period, start), np.array([upcoming]))
         runner.resume(states, old.lanes.build.needs)
+
+
+def _carrying(error: BaseException, result: Result) -> BaseException:
+    vars(error)["result"] = result
+    if result.path:
+        error.add_note(f"What was recorded is in {result.path}")
+    return error

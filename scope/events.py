@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Events:
     In a sweep, `member` says whose each one was.
     """
 
+    PARTS: ClassVar = ("t", "index", "size")
+
     t: Array
     index: Array
     size: Array
@@ -41,7 +44,7 @@ class Events:
 
     @property
     def columns(self) -> dict[str, Array]:
-        own = {"t": self.t, "index": self.index, "size": self.size}
+        own = {part: getattr(self, part) for part in self.PARTS}
         return own if self.member is None else {"member": self.member} | own
 
     def where(self, rows: Array) -> Events:
@@ -50,7 +53,21 @@ class Events:
 
     def in_order(self) -> Events:
         """By member, then time, then index."""
-        return self.where(np.lexsort((self.index, self.t, *([] if self.member is None else [self.member]))))
+        if len(self) < 2 or self._is_in_order():
+            return self
+        # Events come as a few runs that are each in order, which one stable sort merges quickly.
+        merged = self.where(np.argsort(self.t if self.member is None else self.member, kind="stable"))
+        return merged if merged._is_in_order() else self.where(np.lexsort(self._sort_keys))
+
+    @property
+    def _sort_keys(self) -> tuple[Array, ...]:
+        return (self.index, self.t) if self.member is None else (self.index, self.t, self.member)
+
+    def _is_in_order(self) -> bool:
+        rises: Any = True
+        for key in self._sort_keys:
+            rises = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rises)
+        return bool(rises.all())
 
     def picked(self, keys: Keys) -> Events:
         """The events of a tap or slice, with indices that count within it."""

@@ -46,7 +46,7 @@ def _varied(result: Result) -> dict[str, Array]:
     for name, values in (result.members or {}).items():
         is_plain = isinstance(values, np.ndarray) and values.dtype.kind != "O"
         is_plain = is_plain or all(isinstance(value, int | float | np.number) for value in values)
-        is_taken = name in ("t", "member") or name in result.keys()
+        is_taken = name in ("t", "member") or name in set(result)
         varied[f"member.{name}" if is_taken else name] = np.asarray(
             values if is_plain else [*map(str, values)]
         )

@@ -13,6 +13,16 @@ from .thinning import outline
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a51a3", "#555555")
 
 
+def colours(count: int) -> list[str]:
+    """Distinct colours for a few lines, and a ramp for many."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    if count <= len(COLOURS):
+        return list(COLOURS[:count])
+    return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.92, count))]
+
+
 @dataclass
 class Line:
     """It holds every point, so that each view can thin it afresh. A `path` is one whose x is not time."""
@@ -54,13 +64,14 @@ class Band:
 
 @dataclass
 class Dots:
-    """With `rows`, they are the ticks of a raster that has that many. With no `y`, they line the top."""
+    """With `rows`, they are the ticks of a raster that has that many."""
 
     x: Array
-    y: Array | None
+    y: Array
     colour: str
     name: str = ""
     rows: int = 0
+    are_events: bool = False
 
 
 @dataclass
@@ -105,7 +116,7 @@ class Axis:
 
 @dataclass
 class Chart:
-    """`height` is in units of a plain strip. Those `over_time` are stacked, and the others set side by side."""
+    """`height` is in units of a plain strip. Charts `over_time` are stacked; others go side by side."""
 
     x: Axis
     y: Axis
@@ -115,6 +126,6 @@ class Chart:
     title: str = ""
 
     @property
-    def named(self) -> list[Mark]:
+    def named(self) -> list[Line | Band | Dots | Bars]:
         """The marks that its legend lists."""
         return [mark for mark in self.marks if not isinstance(mark, Image) and mark.name]

@@ -16,15 +16,21 @@ class NotRecorded(KeyError):
         return str(self.args[0])
 
 
-def port_named(diagram: Diagram, path: str) -> str:
-    """The output that `block`, `block.port` or `outer.inner.port` means."""
+def port_named(diagram: Diagram, path: str, *, innermost: bool = False) -> str:
+    """The output that `block`, `block.port` or `outer.inner.port` means.
+
+    With `innermost`, a subsystem's output is followed to the block inside that gives it.
+    """
     name, _, rest = path.partition(".")
     if name not in diagram.blocks:
         raise DiagramError(f"there is no block '{name}'. {suggest(name, diagram.blocks)}")
     block = diagram.blocks[name]
-    is_inside = isinstance(block, Subsystem) and rest not in block.output_names
-    if is_inside and isinstance(block, Subsystem) and rest.partition(".")[0] in block.inner.blocks:
-        return f"{name}.{port_named(block.inner, rest)}"
+    if isinstance(block, Subsystem):
+        inside: str | None = rest
+        if rest in block.output_names or rest.partition(".")[0] not in block.inner.blocks:
+            inside = str(block.inner.outputs[output_of(name, block, rest)]) if innermost else None
+        if inside is not None:
+            return f"{name}.{port_named(block.inner, inside, innermost=innermost)}"
     return f"{name}.{output_of(name, block, rest)}"
 
 

@@ -1,29 +1,56 @@
-"""The parameters that a result came from."""
+"""The parameters of a diagram, as they are written and as numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
+from ..graph.block import is_settable
+from ..graph.declarations import REQUIRED, Count, Option, Timing
 from ..graph.diagram import Diagram
+from ..graph.expressions import parse
 from ..graph.subsystem import Subsystem
-from ..graph.values import frozen_value
+from ..graph.values import Sparse, frozen_value, numbers_of
 
 
-def with_changes(diagram: Diagram, changes: Mapping[str, Any]) -> Diagram:
-    """A copy of a diagram, in which the named parameters have new values."""
-    changed = diagram.snapshot()
-    by_block: dict[str, dict[str, Any]] = {}
-    for name, value in changes.items():
-        block_name, _, rest = name.partition(".")
-        if rest:
-            by_block.setdefault(block_name, {})[rest] = value
-        else:
-            changed.parameters[name] = frozen_value(value)
-    for name, values in by_block.items():
-        block = changed.blocks[name]
-        if isinstance(block, Subsystem) and (inner := {k: v for k, v in values.items() if "." in k}):
-            values = {k: v for k, v in values.items() if k not in inner}
-            values["diagram"] = with_changes(block.replace(**values).inner, inner)
-        changed.blocks[name] = block.replace(**values)
-    return changed
+def listed(diagram: Diagram, prefix: str = "") -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each block's path and type, with the values that it has and no wire replaces."""
+    for name, block in diagram.blocks.items():
+        values = {
+            key: value
+            for key, declaration in block.declared.items()
+            if is_settable(declaration)
+            and f"{name}.{key}" not in diagram.wires
+            and (value := block.scope[key]) is not None
+            and value is not REQUIRED
+            and not (isinstance(value, Diagram | dict) or (isinstance(value, tuple) and not value))
+        }
+        yield prefix + name, type(block).__name__, values
+        if isinstance(block, Subsystem):
+            yield from listed(block.inner, f"{prefix}{name}.")
+
+
+def value_of(diagram: Diagram, name: str, dt: float | None) -> Any:
+    """What a parameter stands for, with any expression worked out."""
+    first, _, rest = name.partition(".")
+    if not rest:
+        return _numbers(diagram, diagram.parameters[name], dt)
+    block = diagram.blocks[first]
+    if isinstance(block, Subsystem) and rest not in block.class_declarations:
+        outside = {k: _numbers(diagram, v, dt) for k, v in block.given.items() if k in block.inner.parameters}
+        return value_of(block.inner.with_parameters(outside), rest, dt)
+    value, declaration = block.scope[rest], block.declared[rest]
+    if isinstance(declaration, Count):
+        return int(_numbers(diagram, value, dt)) if isinstance(value, str) else value
+    if value is None:
+        return dt if isinstance(declaration, Timing) else None
+    return value if isinstance(declaration, Option) else _numbers(diagram, value, dt)
+
+
+def _numbers(diagram: Diagram, value: Any, dt: float | None) -> Any:
+    if isinstance(value, str):
+        expression, own = parse(value), diagram.parameters
+        names = expression.names_among([*own, "dt"]).values()
+        return expression.number({n: _numbers(diagram, own[n], dt) if n in own else dt for n in names})[()]
+    numbers = numbers_of(frozen_value(value))
+    return numbers.pattern.filled(numbers.entries) if isinstance(numbers, Sparse) else numbers.copy()[()]

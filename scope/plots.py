@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from ..errors import DiagramError
 from ..writing import replacing
 from .charts import charts_for
-from .layout import Layout, layout_for
+from .layout import Layout, Panel, layout_for
 from .marks import Axis, Band, Bars, Chart, Dots, Image, Line, Mark
 
 if TYPE_CHECKING:
@@ -75,17 +75,14 @@ def _title(result: Result, layout: Layout) -> str:
 def _in_one_panel(layout: Layout, options: Mapping[str, Any]) -> Layout:
     """Only what the caller asked of every panel carries over."""
     signals = tuple(dict.fromkeys(name for panel in layout.panels for name in panel.signals))
-    first = layout.panels[0]
-    return replace(
-        layout,
-        panels=(
-            type(first)(**{k: v for k, v in vars(first).items() if k in options} | {"signals": signals}),
-        ),
-    )
+    asked = {key: value for key, value in vars(layout.panels[0]).items() if key in options}
+    return replace(layout, panels=(Panel(**asked | {"signals": signals}),))
 
 
 def _fill(figure: Figure, charts: list[Chart], title: str) -> list[Axes]:
     """Strips over time are stacked, and the other charts go below them, side by side."""
+    if not charts:
+        raise DiagramError("nothing was recorded, so there is nothing to plot. Name some ports in `record`")
     strips = [number for number, chart in enumerate(charts) if chart.over_time]
     others = [number for number, chart in enumerate(charts) if not chart.over_time]
     heights = [charts[number].height for number in strips]
@@ -111,7 +108,7 @@ def _fill(figure: Figure, charts: list[Chart], title: str) -> list[Axes]:
             axes[above].sharex(axes[below])
             axes[above].tick_params(which="both", labelbottom=False)
             axes[above].set_xlabel("")
-    top.align_ylabels([axes[number] for number in strips])
+    top.align_ylabels([axes[number] for number in strips if charts[number].y.names is None])
     if title:
         figure.suptitle(title, fontweight="bold", **LITERAL)
     return [axes[number] for number in range(len(charts))]
@@ -140,7 +137,7 @@ def _draw(ax: Axes, chart: Chart, *, is_ours: bool) -> None:
     if chart.title:
         ax.set_title(chart.title, fontsize="medium", **LITERAL)
     if chart.named:
-        _legend(ax, {id(m): (artists[id(m)], getattr(m, "name", "")) for m in chart.named}, chart, is_ours)
+        _legend(ax, [artists[id(mark)] for mark in chart.named], chart, is_ours)
     if is_ours:
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_axisbelow(True)
@@ -148,8 +145,8 @@ def _draw(ax: Axes, chart: Chart, *, is_ours: bool) -> None:
             ax.grid(axis="x" if chart.y.counts else "y" if chart.x.counts else "both", color="0.92")
 
 
-def _legend(ax: Axes, entries: dict[int, tuple[Any, str]], chart: Chart, is_ours: bool) -> None:
-    artists, names = zip(*entries.values(), strict=True)
+def _legend(ax: Axes, artists: list[Any], chart: Chart, is_ours: bool) -> None:
+    names = [mark.name for mark in chart.named]
     place: dict[str, Any] = {"loc": "best"}
     if is_ours and chart.over_time:
         columns = -(-len(names) // int(7 * chart.height))
@@ -170,11 +167,7 @@ def _set_axis(ax: Axes, which: str, axis: Axis) -> None:
         own.set_ticks(list(axis.names), list(axis.names.values()), fontsize="small", **LITERAL)
     elif axis.counts:
         own.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    # The label of a raster's single row is longer than the row is high.
-    level = {"rotation": 0, "ha": "right", "va": "center"} if axis.names == {} else {}
-    if axis.names == {}:
-        own.set_ticks([0], [axis.label], **LITERAL)
-    own.set_label_text("" if level else axis.label, **LITERAL)
+    own.set_label_text(axis.label, **LITERAL)
 
 
 def _draw_mark(ax: Axes, mark: Mark, chart: Chart, buckets: int, lines: int) -> Any:
@@ -183,7 +176,7 @@ def _draw_mark(ax: Axes, mark: Mark, chart: Chart, buckets: int, lines: int) -> 
             return ax.plot(
                 *mark.thinned(buckets, chart.x.log),
                 color=mark.colour,
-                linewidth=1.3 if lines < 20 and len(mark.x) else 0.6,
+                linewidth=1.3 if lines < 20 else 0.6,
                 drawstyle="steps-post" if mark.steps else "default",
                 marker="o" if len(mark.x) == 1 else "",
                 label=(mark.name or chart.y.label if lines == 1 else mark.name).replace("$", r"\$"),
@@ -200,9 +193,8 @@ def _draw_mark(ax: Axes, mark: Mark, chart: Chart, buckets: int, lines: int) -> 
 
 def _draw_dots(ax: Axes, dots: Dots, chart: Chart) -> Any:
     style: dict[str, Any] = {"color": dots.colour, "linestyle": "", "rasterized": len(dots.x) > 5000}
-    if dots.y is None:
-        top = np.full(len(dots.x), 0.97)
-        return ax.plot(dots.x, top, marker="|", transform=ax.get_xaxis_transform(), **style)[0]
+    if dots.are_events and not dots.rows:
+        return ax.plot(dots.x, dots.y, marker="|", ms=8, mew=1.2, **style)[0]
     if not dots.rows:
         return ax.plot(dots.x, dots.y, marker="o", ms=4 if len(dots.x) < 200 else 1, mew=0, **style)[0]
     length = np.clip(0.6 * 72 * STRIP * chart.height / dots.rows, 1.2, 14)

@@ -13,7 +13,6 @@ from ..compiler.expr import Array, Shape
 from ..graph.diagram import Diagram
 from .events import Events, picked
 from .names import NotRecorded, located, not_recorded
-from .parameters import with_changes
 
 __all__ = ["Events", "RecordedEvents", "Result", "Statistics"]
 
@@ -101,7 +100,7 @@ class Result(Mapping[str, Array]):
     @cached_property
     def diagram(self) -> Diagram:
         """The diagram that ran, with the values that were set."""
-        return with_changes(self._diagram, self._changes)
+        return self._diagram.with_parameters(self._changes)
 
     @property
     def member_count(self) -> int | None:

@@ -55,7 +55,7 @@ def signal_table(result: Result, most: int) -> list[list[str]]:
                 for extreme in (np.fmin, np.fmax)
             )
             numbers = [low, high, last_low if last_low == last_high else f"{last_low} to {last_high}"]
-        rows.append([name, _shape(result.shape_of(name)), *numbers])
+        rows.append([name, shape_text(result.shape_of(name)), *numbers])
     return rows
 
 
@@ -64,11 +64,11 @@ def event_table(result: Result, most: int) -> list[list[str]]:
     for name in list(result.events)[:most]:
         events = result.events[name]
         ends = [f"{events.t.min():.6g}", f"{events.t.max():.6g}"] if len(events) else ["", ""]
-        rows.append([name, _shape(events.shape), f"{len(events):,}", *ends])
+        rows.append([name, shape_text(events.shape), f"{len(events):,}", *ends])
     return rows
 
 
-def _shape(shape: tuple[int, ...]) -> str:
+def shape_text(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape)) or "-"
 
 

@@ -1,0 +1,37 @@
+"""Keeps Ctrl-C from landing halfway through the host's bookkeeping."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from traceback import walk_stack
+from types import FrameType
+
+from .runner import Runner
+
+
+class HeldInterrupts:
+    """Within this context, Ctrl-C sets `is_pending`, for the caller to raise when all is in order.
+
+    It is raised at once inside a slice, which the runner then takes back, and when it is pressed again.
+    """
+
+    is_pending = False
+
+    def __enter__(self) -> HeldInterrupts:
+        self._is_holding = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+        if self._is_holding:
+            signal.signal(signal.SIGINT, self._hear)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_holding:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _hear(self, number: int, frame: FrameType | None) -> None:
+        if self.is_pending or any(f.f_code is Runner.attempt.__code__ for f, _ in walk_stack(frame)):
+            raise KeyboardInterrupt
+        self.is_pending = True
