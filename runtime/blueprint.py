@@ -15,6 +15,7 @@ from ..compiler.layout import WORD, round_up
 from ..compiler.native.jit import vector_width
 from ..errors import DiagramError, within
 from ..graph.addresses import Address
+from ..graph.block import Block
 from ..graph.expressions import parse
 from ..graph.feeds import Feed, Pick
 from ..graph.model import Model, is_static
@@ -69,7 +70,7 @@ class Blueprint:
     def __init__(self, netlist: Netlist, settings: Settings, swept: Collection[str], most_rows: int) -> None:
         shaped = infer_shapes(netlist)
         self._users_blocks = {
-            id(s.trace): (p, s) for p, s in shaped.items() if not is_ours(type(netlist.parts[p].block))
+            id(s.trace): (p, s) for p, s in shaped.items() if _holds_users_code(netlist.parts[p].block)
         }
         check_model_fits(netlist, shaped)
         self.whole = whole = _with_stop(wire(netlist, shaped), settings.stop)
@@ -184,6 +185,10 @@ class Blueprint:
             trace(netlist.parts[path].block, shaped.signature).fingerprint == shaped.trace.fingerprint
             for path, shaped in self._users_blocks.values()
         )
+
+
+def _holds_users_code(block: Block) -> bool:
+    return not is_ours(type(block)) or any(map(callable, block.given.values()))
 
 
 def _needs_solver(model: Model) -> bool:

@@ -1,0 +1,216 @@
+"""Random valid diagrams, with feedback, clocks, copies, subsystems, events and odd sizes."""
+
+import numpy as np
+from kit import block, equations
+
+DT = 0.02
+UNTIL = 0.8
+SIZES = (2, 3, 7, 9, 33, 70, 131, 300)
+FORMULAS = (
+    "tanh(a * u) + v / 3",
+    "where(u > a, sin(v), u * v)",
+    "sat(u - v) * exp(-abs(v))",
+    "floor(u * a + 0.123) / 4 + lim(v)",
+    "(u + a) % 0.731 - v",
+    "sqrt(u * u + a) * cos(v + t)",
+    "latch(u > a, u < -a / 2) + log(1 + v * v)",
+)
+MIXING = ("u - mean(u)", "shift(u, 1) - u / 2", "u[::-1] * u[0]", "sort(u) + max(u)", "cumsum(u) / len(u)")
+
+
+class Maker:
+    """Signals are scalars or vectors of one `size`. Every loop passes through a state."""
+
+    def __init__(self, rng, size, *, may_mix, depth=0):
+        self.rng, self.size, self.may_mix, self.depth = rng, size, may_mix, depth
+        self.blocks, self.wires, self.fed_back = {}, [], []
+        self.signals = []  # Each port, and whether it is a vector.
+        self.events = []
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def number(self, low=0.3, high=1.5):
+        return float(self.rng.uniform(low, high))
+
+    def value(self, vector, low=0.3, high=1.5):
+        return self.rng.uniform(low, high, self.size).tolist() if vector else self.number(low, high)
+
+    def clock(self):
+        return {"period": self.pick([DT, 2 * DT, 0.05, 0.13]), "start": self.pick([0, 0, DT, 0.031])}
+
+    def add(self, description, vector, port="y", **wires):
+        name = f"b{len(self.blocks)}"
+        self.blocks[name] = description
+        self.wires += [[source, f"{name}.{target}"] for target, source in wires.items()]
+        if port:
+            self.signals.append((f"{name}.{port}", vector))
+        return name
+
+    def source(self):
+        vector = self.size > 1 and self.rng.random() < 0.7
+        copies = {"n": self.size} if vector else {}
+        self.add(
+            self.pick(
+                [
+                    block(
+                        "Sine", amplitude=self.value(vector), omega=self.number(3, 12), phase=self.number()
+                    ),
+                    block("Step", time=self.number(0.1, 0.6), before=self.number(), after=self.value(vector)),
+                    block("Pulse", start=self.number(0, 0.2), width=0.111, period=0.317, **copies),
+                    block("Noise", **self.clock(), **copies),
+                    block(
+                        "Sequence",
+                        values=[self.value(vector) for _ in range(3)],
+                        end="repeat",
+                        **self.clock(),
+                    ),
+                ]
+            ),
+            vector,
+        )
+
+    def arithmetic(self):
+        (u, u_vector), (v, v_vector) = self.pick(self.signals), self.pick(self.signals)
+        formula = equations(f"y = {self.pick(FORMULAS)}", inputs=["u", "v"], parameters={"a": self.number()})
+        description, wires = self.pick(
+            [
+                (formula, {"u": u, "v": v}),
+                (block("Sum", signs="+-"), {"x1": u, "x2": v}),
+                (block("Gain"), {"x": u, "k": v}),
+            ]
+        )
+        if u != v:
+            self.add(description, u_vector or v_vector, **wires)
+
+    def mixing(self):
+        vectors = [port for port, vector in self.signals if vector]
+        if not (vectors and self.may_mix):
+            return
+        u, kind = self.pick(vectors), self.rng.integers(5)
+        if kind == 0:
+            self.add(equations(f"y = {self.pick(MIXING)}", inputs=["u"]), True, u=u)
+        elif kind == 1:
+            self.add(block("Weights", matrix=self.matrix()), True, x=u)
+        elif kind == 2:
+            self.add(block("Clip", low=-0.7, high=0.9), False, x=f"{u}[{self.rng.integers(self.size)}]")
+        elif kind == 3:
+            self.add(block("FFFB", **self.clock()), False, net=u, act=self.pick(vectors))
+        else:
+            target = self.pick([port for port, vector in self.signals if not vector] or [f"{u}[0]"])
+            self.add(block("LMSLayer", rate=0.02 / self.size, **self.clock()), False, x=u, target=target)
+
+    def matrix(self):
+        spec = {"random": "normal", "std": 1 / self.size, "shape": [self.size] * 2}
+        return spec | {"seed": int(self.rng.integers(99))} | self.pick([{}, {"density": 0.6}])
+
+    def state(self):
+        vector = self.size > 1 and self.rng.random() < 0.7
+        initial = self.value(vector, -1, 1)
+        bounded = equations("d/dt y = tanh(x) - 2 * y", inputs=["x"], initial={"y": initial})
+        sampled = equations("next y = y / 2 + sin(x)", inputs=["x"], initial={"y": initial}, **self.clock())
+        name = self.add(self.pick([bounded, bounded, sampled]), vector)
+        self.fed_back.append((f"{name}.x", vector))
+        usable = [port for port, is_vector in self.events if vector or not is_vector]
+        if usable and self.rng.random() < 0.4:
+            self.wires.append([self.pick(usable), f"{name}.restart"])
+        if self.rng.random() < 0.2:
+            gate = self.add(block("Sine", omega=self.number(5, 9), offset=0.437), False)
+            self.wires.append([gate, f"{name}.enable"])
+
+    def memory(self):
+        x, vector = self.pick(self.signals)
+        kind = self.rng.integers(5)
+        if kind == 0:
+            line = self.add(
+                block("GammaDelayLine", taps=self.pick([2, 5]), mu=0.6, **self.clock()), 0, None, x=x
+            )
+            self.signals.append((f"{line}.y[...,1]", vector))
+            return
+        delay = block("Delay", time=self.pick([3 * DT, self.number(0.05, 0.2)]), initial=self.number())
+        others = [block(name, **self.clock()) for name in ("Hold", "UnitDelay")]
+        self.add([delay, *others, block("PropagationSection", tau=self.number())][kind - 1], vector, x=x)
+
+    def event(self):
+        x, vector = self.pick(self.signals)
+        kind = self.rng.integers(3)
+        if kind == 0:
+            self.events.append((self.add(block("Clock", **self.clock()), False, None) + ".y", False))
+        elif kind == 1:
+            name = self.add(block("Crossing", level=self.number(0, 0.5)), vector, None, x=x)
+            self.events.append((f"{name}.crossed", vector))
+        else:
+            drive = self.add(equations("y = 2.5 + tanh(u)", inputs=["u"]), vector, u=x)
+            cell = block("LeakyIntegrateAndFire", tau=self.number(0.2, 0.4), refractory=self.pick([0, 0.043]))
+            self.events.append((self.add(cell, vector, x=drive) + ".fired", vector))
+
+    def synapse(self):
+        if not self.events:
+            return
+        spike, vector = self.pick(self.events)
+        if self.rng.random() < 0.4:
+            spike = self.add(block("Delay", time=self.pick([2 * DT, 0.077])), vector, None, x=spike)
+        if vector and self.may_mix and self.rng.random() < 0.5:
+            spike = self.add(block("Weights", matrix=self.matrix()), True, None, x=spike)
+        self.add(
+            equations("d/dt y = -3 * y", "on spike: y = y + spike", inputs=["spike"]), vector, spike=spike
+        )
+
+    def loop(self):
+        x, vector = self.pick(self.signals)
+        name = self.add(equations("y = u - tanh(back) / 2", inputs=["u", "back"]), vector, u=x)
+        self.wires.append([f"{name}.y", f"{name}.back"])
+
+    def subsystem(self):
+        if self.depth == 2:
+            return
+        x, vector = self.pick(self.signals)
+        copied = self.size > 1 and self.rng.random() < 0.6
+        inner = Maker(self.rng, 1 if copied else self.size, may_mix=self.may_mix, depth=self.depth + 1)
+        inner.add(block("Gain", k="2 * k"), vector and not copied, x="x")
+        description = inner.grow(self.rng.integers(1, 4))
+        port, gives_vector = inner.signals[-1]
+        description |= {"inputs": ["x"], "outputs": {"y": port}, "parameters": {"k": 0.5}}
+        copies = {"n": self.size, "k": self.value(True, 0.2, 0.6)} if copied else {}
+        self.add(block("Subsystem", diagram=description, **copies), copied or gives_vector, x=x)
+
+    def grow(self, count):
+        moves = [
+            self.source,
+            self.arithmetic,
+            self.arithmetic,
+            self.mixing,
+            self.mixing,
+            self.state,
+            self.state,
+        ]
+        moves += [self.memory, self.memory, self.event, self.synapse, self.synapse, self.loop, self.subsystem]
+        for _ in range(count):
+            self.pick(moves)()
+        for target, vector in self.fed_back:
+            self.wires.append([self.pick([port for port, v in self.signals if vector or not v]), target])
+        return {"version": 1, "blocks": self.blocks, "wires": self.wires}
+
+
+def random_diagram(seed):
+    """A diagram as a file holds it. Its parameter `level` scales the first source."""
+    rng = np.random.default_rng(seed)
+    maker = Maker(rng, SIZES[rng.integers(len(SIZES))], may_mix=rng.random() < 0.6)
+    maker.add(block("Sine", amplitude="level", omega=maker.number(3, 12), phase=maker.number()), False)
+    maker.source()
+    description = maker.grow(rng.integers(3, 11))
+    solver = maker.pick(["euler", "euler", "heun", "rk4", "rk4", "backward-euler", "auto", "rosenbrock"])
+    if (
+        maker.size > 9
+        and solver in ("backward-euler", "auto", "rosenbrock")
+        and (maker.may_mix or maker.size > 33)
+    ):
+        solver = "heun"  # The interpreter would take too long over so many located events.
+    run = {
+        "until": UNTIL,
+        "dt": DT,
+        "solver": solver,
+        "record_every": maker.pick([2 * DT, 0.0501]),
+        "seed": seed,
+    }
+    return description | {"parameters": {"level": 1.0}, "run": run}
