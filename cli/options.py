@@ -82,7 +82,8 @@ def run_options(command: Command) -> Command:
 
 def loaded(source: str, assignments: Iterable[tuple[str, Any]] = ()) -> Diagram:
     """The diagram in a file or of a shipped name, with the changes that --set asked for."""
-    from .. import load
+    from .. import blocks  # noqa: F401  Registering the library here saves a search of installed packages.
+    from ..graph.files import load
 
     diagram = load(source)
     with within("--set"):

@@ -13,7 +13,7 @@ from ..errors import DiagramError, suggest
 from .diagram import Diagram
 from .drawing_layout import ARROW_LENGTH, LEFT, PORT_PITCH, RIGHT, Layout, Point, lay_out
 from .drawing_sheets import MOST_BLOCKS, Box, Role, Sheet, Wire, sheets_of, shortened
-from .drawing_text import FONT, measured, styled, table
+from .drawing_text import FONT, load_fonts, measured, styled, table
 
 FORMATS = ("svg", "png", "dot")
 INK, FAINT, FRAME = "#22303f", "#556372", "#b4bec9"
@@ -37,6 +37,7 @@ def draw(diagram: Diagram, format: str = "svg") -> bytes:
         raise DiagramError(f"a drawing cannot be of the format '{format}'. {suggest(format, FORMATS)}")
     sheets, is_cut = sheets_of(diagram)
     with _lock:
+        load_fonts()
         page = _Page()
         for line in textwrap.wrap(shortened(diagram.name, 300), 80):
             page.write(styled(line, 15, INK, "b"))
@@ -51,7 +52,7 @@ def draw(diagram: Diagram, format: str = "svg") -> bytes:
         if format == "png":
             # Sharp on a slide, but no larger than viewers will open.
             page.graph.graph_attr.update(dpi=144, size="100,40")
-        return bytes(page.graph.draw(format=format, prog="nop2"))
+        return bytes(page.graph.draw(format=format))
 
 
 def _contents(box: Box) -> str:
@@ -86,6 +87,7 @@ class _Page:
         self.graph.graph_attr.update(layout="nop2", pad=0.15, bgcolor="white")
         self.graph.node_attr.update(fontname=FONT, shape="box", margin=0, color=INK, label="")
         self.graph.edge_attr.update(arrowsize=0.7)
+        self.graph.has_layout = True
         self.top = 0.0
         self.tints: dict[str, str] = {}
         self.key: set[str] = set()

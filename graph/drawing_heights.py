@@ -26,7 +26,8 @@ def straightened(start: dict[str, float], gaps: list[Offset], wishes: list[Offse
     above: dict[str, list[tuple[str, float]]] = defaultdict(list)
 
     def require(offset: Offset) -> bool:
-        raised, pending = {}, deque([(offset.upper, heights[offset.lower] + offset.by)])
+        raised: dict[str, float] = {}
+        pending = deque([(offset.upper, heights[offset.lower] + offset.by)])
         while pending:
             name, least = pending.popleft()
             if least > raised.get(name, heights[name]) + NEGLIGIBLE:

@@ -170,7 +170,9 @@ class _Plan:
 
     def spread_out(self) -> tuple[dict[Pin, Point], dict[Joint, float], dict[str, Point]]:
         """From left to right: where each pin lies, each trunk turns, and each node has its centre."""
-        spots, tracks, centres = {}, {}, {}
+        spots: dict[Pin, Point] = {}
+        tracks: dict[Joint, float] = {}
+        centres: dict[str, Point] = {}
         heights, x, lift = self._heights(), 0.0, 0.0
         for channel, stack in enumerate(self.stacks):
             joints = {joint: pins for joint, pins in self.joints.items() if joint[0] == channel}

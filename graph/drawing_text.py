@@ -28,11 +28,6 @@ def table(rows: list[str], padding: int = 0) -> str:
 @functools.lru_cache(maxsize=1024)
 def measured(markup: str) -> tuple[float, float]:
     """The width and height of a label, in points."""
-    _load_fonts()
-    return _measure(markup)
-
-
-def _measure(markup: str) -> tuple[float, float]:
     graph = pygraphviz.AGraph()
     graph.add_node("text", label=f"<{markup}>", shape="plain", fontname=FONT)
     graph.layout("dot")
@@ -41,13 +36,13 @@ def _measure(markup: str) -> tuple[float, float]:
 
 
 @functools.cache
-def _load_fonts() -> None:
+def load_fonts() -> None:
     """The fontconfig in pygraphviz's wheel warns, once and harmlessly, about a newer system's settings."""
     stderr = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        _measure("text")
+        measured("text")
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)

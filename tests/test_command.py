@@ -207,7 +207,7 @@ def test_draw_writes_to_a_file_or_a_pipe():
 
 def modules_after(statement):
     script = f"import sys\n{statement}\nprint(*sys.modules)"
-    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1].split())
 
 
 def test_help_imports_nothing_heavy():

@@ -181,7 +181,7 @@ def test_unprintable_text_and_graphviz_words_break_nothing(capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_huge_diagram_is_cut_short_and_says_so():
+def test_a_huge_diagram_is_cut_short_and_says_so(capfd):
     d = bw.Diagram()
     signal = d.add("source", block("Time"))
     for _ in range(MOST_BLOCKS + 5):
@@ -189,6 +189,7 @@ def test_a_huge_diagram_is_cut_short_and_says_so():
     shown = texts(d)
     assert shown.count("Gain") == MOST_BLOCKS - 1
     assert any(re.search(f"first {MOST_BLOCKS} blocks", text) for text in shown)
+    assert capfd.readouterr().err == ""
 
 
 def test_a_file_gets_the_format_of_its_suffix(tmp_path):
