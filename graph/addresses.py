@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import DiagramError, suggest
 from .block import CONTROLS, Block
-from .declarations import Option, Parameter, Timing
+from .declarations import Input, Option, Output, Parameter, Timing
 
 _ADDRESS = re.compile(r"\s*([^\[\]\s]+)\s*((?:\[[^\[\]]*\]\s*)*)")
 
@@ -39,14 +39,23 @@ class Address(NamedTuple):
         return Address.parse(str(Address(self.path, (*self.keys, tuple(plain)))))
 
 
+def _integer(text: str) -> int:
+    if abs(number := int(text)) >= 2**62:
+        raise ValueError
+    return number
+
+
 def _parse_part(text: str) -> Any:
     if text.strip() == "...":
         return "..."
     if ":" not in text:
-        return int(text)
+        return _integer(text)
     start, stop, step = (
-        int(bound) if bound.strip() else None for bound in (text + ":" * (2 - text.count(":"))).split(":")
+        _integer(bound) if bound.strip() else None
+        for bound in (text + ":" * (2 - text.count(":"))).split(":")
     )
+    if step == 0:
+        raise ValueError
     return start, stop, step
 
 
@@ -80,14 +89,24 @@ def _choose(name: str, port: str, ports: list[str], usual: str, side: str, also:
 
 def output_of(name: str, block: Block, port: str) -> str:
     """The output that `port` means. An empty one means the main output."""
+    if isinstance(block.declared.get(port), Input):
+        raise DiagramError(f"{name}.{port} is an input. A wire goes from an output to an input")
     return _choose(name, port, block.output_names, "y", "output", [])
 
 
 def input_of(name: str, block: Block, port: str) -> str:
     declaration = block.declared.get(port)
+    if isinstance(declaration, Input):
+        return port
     if isinstance(declaration, Option | Timing) or (isinstance(declaration, Parameter) and declaration.fixed):
         raise DiagramError(
             f"{name}.{port} cannot be wired, because it must be known before the run. Give it a value"
         )
+    if "." in port and hasattr(block, "inner"):
+        raise DiagramError(
+            f"{name}.{port} is inside a subsystem. Give that diagram an input or a parameter, and wire that"
+        )
+    if isinstance(declaration, Output):
+        raise DiagramError(f"{name}.{port} is an output. A wire goes from an output to an input")
     parameters = [p for p, d in block.declared.items() if isinstance(d, Parameter) and not d.fixed]
     return _choose(name, port, block.input_names, "x", "input", [*parameters, *CONTROLS])

@@ -33,15 +33,14 @@ def real_array(value: Any) -> Array:
         # Integers too long for 64 bits arrive as objects.
         if array.dtype.kind == "O" and all(isinstance(item, int | float) for item in array.ravel()):
             array = array.astype(float)
-    except DiagramError:
-        raise
     except OverflowError:
         raise DiagramError("holds a number that is too large") from None
     except ValueError:
         raise DiagramError("must be a number, or a nested list whose rows have equal lengths") from None
     if array.dtype.kind not in "biuf":
         shown = f"values of type {array.dtype}" if isinstance(value, np.ndarray) else reprlib.repr(value)
-        raise DiagramError(f"must hold real numbers, not {shown}")
+        advice = ". Wire a port instead, as in d.add(name, Gain(), k=port)" if "<port " in shown else ""
+        raise DiagramError(f"must hold real numbers, not {shown}{advice}")
     if not array.size:
         raise DiagramError("is empty. Give at least one number")
     if array.ndim > MOST_AXES:

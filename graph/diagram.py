@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from .addresses import Address, input_of, output_of
 from .block import Block, is_settable
 from .ports import Port, owner
 from .registry import block_type
-from .values import frozen_value
+from .values import frozen_value, paths_from
 
 FORMAT_VERSION = 1
 
@@ -24,6 +24,24 @@ FORMAT_VERSION = 1
 def check_name(name: Any, what: str) -> None:
     if not isinstance(name, str) or not name.isidentifier():
         raise DiagramError(f"{name!r} cannot name {what}. Use letters, digits and _, and start with a letter")
+
+
+def check_version(version: Any) -> None:
+    if type(version) is not int:
+        raise DiagramError(f"the version must be a whole number, such as {FORMAT_VERSION}, not {version!r}")
+    if version != FORMAT_VERSION:
+        raise DiagramError(
+            f"format version {version} is unknown: this Blockwire reads version {FORMAT_VERSION}. Upgrade it"
+        )
+
+
+def _frozen_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    frozen = {}
+    for name, value in parameters.items():
+        check_name(name, "a parameter")
+        with within(f"parameter '{name}'"):
+            frozen[name] = frozen_value(value)
+    return frozen
 
 
 class Diagram:
@@ -46,26 +64,24 @@ class Diagram:
         plot: Any = None,
         version: int = FORMAT_VERSION,
     ) -> None:
-        if version != FORMAT_VERSION:
-            raise DiagramError(
-                f"format version {version} is unknown: this Blockwire reads {FORMAT_VERSION}. Upgrade it"
-            )
+        check_version(version)
         self.name, self.description, self.plot = name, description, plot
         self.run: dict[str, Any] = dict(run or {})
         self.inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-        self.parameters: dict[str, Any] = {}
+        self.parameters = _frozen_parameters(parameters or {})
         self.blocks: dict[str, Block] = {}
         # From each wired `block.port` to its source.
         self.wires: dict[str, Address] = {}
         self.outputs: dict[str, Any] = dict(outputs or {})
         # The file that this was loaded from, for messages.
         self.source: str | None = None
+        # The file's "$schema", which editors read.
+        self.schema = ""
         self._generated = 0
 
-        for key, value in (parameters or {}).items():
-            check_name(key, "a parameter")
-            with within(f"parameter '{key}'"):
-                self.parameters[key] = frozen_value(value)
+        if isinstance(times := self.run.get("record_at"), Mapping):
+            with within("record_at"):
+                self.run["record_at"] = frozen_value(times)
         for key in self.inputs:
             check_name(key, "an input")
         for key, block in (blocks or {}).items():
@@ -81,11 +97,10 @@ class Diagram:
         """
         with within(name and f"block '{name}'"):
             block = as_block(block)
-        while name is None or (self._generated and name.startswith("_") and name in self.blocks):
-            self._generated += 1
-            name = f"_{type(block).__name__.lower()}{self._generated}"
+        if name is None:
+            name = self._new_name(type(block).__name__.lower())
         check_name(name, "a block")
-        if name in self.blocks or name in self.inputs:
+        if name in self:
             raise DiagramError(f"the name '{name}' is already taken. Choose another")
         blocks_before, wires_before = len(self.blocks), len(self.wires)
         self.blocks[name] = block
@@ -99,6 +114,12 @@ class Diagram:
                     added.popitem()
             raise
         return self[name]
+
+    def _new_name(self, stem: str) -> str:
+        while True:
+            self._generated += 1
+            if (name := f"_{stem}{self._generated}") not in self.blocks:
+                return name
 
     def connect(self, source: Any, target: Port | str) -> None:
         """Wire an output to an input or a parameter. A number as `source` becomes a Constant."""
@@ -121,12 +142,26 @@ class Diagram:
             self.wires[key] = self.output(source)
 
     def output(self, port: Port | str) -> Address:
-        """The full address of an output. One inside a subsystem is checked when the diagram is run."""
+        """The full address of an output."""
         address = self._address(port)
         name, _, rest = address.path.partition(".")
-        if address.path in self.inputs or ("." in rest and hasattr(self._block(name), "inner")):
+        if address.path in self.inputs:
             return address
-        return Address(f"{name}.{output_of(name, self._block(name), rest)}", address.keys)
+        block = self._block(name)
+        inner: Diagram | None = getattr(block, "inner", None)
+        if inner and ("." in rest or (rest in inner.blocks and rest not in block.declared)):
+            with within(f"inside '{name}'"):
+                return Address(f"{name}.{inner.output(rest).path}", address.keys)
+        return Address(f"{name}.{output_of(name, block, rest)}", address.keys)
+
+    def names_under(self, path: str) -> list[str]:
+        """What can follow `path` and a dot: a block's ports and parameters, and a subsystem's blocks."""
+        name, _, rest = path.partition(".")
+        block = self.blocks.get(name)
+        inner: Diagram | None = getattr(block, "inner", None)
+        if rest or block is None:
+            return inner.names_under(rest) if inner else []
+        return [*block.declared, *(inner.blocks if inner else ())]
 
     def _address(self, port: Port | str) -> Address:
         if isinstance(port, Port) and owner(port) is not self:
@@ -141,8 +176,11 @@ class Diagram:
     def __getitem__(self, name: str) -> Port:
         """A block, one of its ports, or one of the diagram's inputs."""
         address = Address.parse(name)
+        before, _, last = address.path.rpartition(".")
         if address.path not in self.inputs:
             self._block(address.path.partition(".")[0])
+        if before and last not in (names := self.names_under(before)):
+            raise DiagramError(f"there is no port '{address.path}'. {suggest(last, names)}")
         return Port(self, address)
 
     @property
@@ -160,9 +198,13 @@ class Diagram:
     def snapshot(self) -> Diagram:
         """A copy that later changes to this diagram do not reach."""
         snapshot = copy.copy(self)
-        for name in ("parameters", "inputs", "blocks", "wires", "run"):
+        for name in ("inputs", "blocks", "wires", "run"):
             setattr(snapshot, name, copy.copy(getattr(self, name)))
-        snapshot.outputs = {name: str(self.output(port)) for name, port in self.outputs.items()}
+        snapshot.parameters, snapshot.outputs = _frozen_parameters(self.parameters), {}
+        for name, port in self.outputs.items():
+            check_name(name, "an output")
+            with within(f"output '{name}'"):
+                snapshot.outputs[name] = str(self.output(port))
         return snapshot
 
     def with_parameters(self, changes: Mapping[str, Any]) -> Diagram:
@@ -213,7 +255,8 @@ class Diagram:
         """The diagram that a file holds. Paths in it are relative to `folder`."""
         from .files import from_dict
 
-        return from_dict(description, Path(folder))
+        with paths_from(Path(os.path.realpath(folder))):
+            return from_dict(description)
 
     def to_dict(self) -> dict[str, Any]:
         from .files import to_dict
@@ -224,6 +267,12 @@ class Diagram:
         from .files import save
 
         save(self, Path(path))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.blocks or name in self.inputs
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.blocks)
 
     def __repr__(self) -> str:
         return f"<Diagram {self.name!r}: {len(self.blocks)} blocks, {len(self.wires)} wires>"
@@ -236,7 +285,7 @@ def as_block(thing: Any) -> Block:
         return block_type("Subsystem")(diagram=thing)
     if isinstance(thing, Mapping):
         given = dict(thing)
-        if not isinstance(name := given.pop("type", None), str):
+        if not isinstance(name := given.pop("type", None), str) or not all(isinstance(k, str) for k in given):
             raise DiagramError('needs the name of a type, as in {"type": "Gain", "k": 2}')
         return block_type(name)(**given)
     if isinstance(thing, type) and issubclass(thing, Block):

@@ -90,7 +90,7 @@ class Random:
             try:
                 plain = msgspec.to_builtins(value, enc_hook=lambda number: number.tolist())
                 self.written[key] = msgspec.convert(plain, kinds[key])
-            except (msgspec.ValidationError, AttributeError, TypeError) as error:
+            except (ValueError, msgspec.ValidationError, AttributeError, TypeError, RecursionError) as error:
                 raise DiagramError(f"{key}: {error}") from None
         if "shape" not in given:
             raise DiagramError('a distribution needs a shape, as in "shape": [100, 100]')
@@ -103,6 +103,12 @@ class Random:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Random, (self.written,)
+
+    @property
+    def texts(self) -> list[str]:
+        """The expressions in it."""
+        numbers = (*(value for key, value in self.written.items() if key != "random"), *self.written["shape"])
+        return [number for number in numbers if isinstance(number, str)]
 
     def numbers(self, known: Callable[[Any], Array]) -> Array | Sparse:
         """`known` gives the value of a number or an expression."""

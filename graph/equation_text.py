@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import graphlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..errors import within
-from .expressions import Expression, parse, pointing
+from ..errors import DiagramError, within
+from .expressions import Expression, canonical, parse, pointing
 
-_NAME = r"[^\W\d]\w*"
+# Letters of many scripts carry marks that are not \w.
+_NAME = r"(?!\d)(?:\w|[^\x00-\x7f\s])+"
 _ASSIGNMENT = re.compile(rf"\s*(?:(?P<verb>d\s*/\s*dt|next)\s+)?(?P<name>{_NAME})\s*=(?!=)")
 _EVENT = re.compile(r"\s*(?P<verb>when|on)\b(?!\s*=[^=])")
 
@@ -39,6 +41,9 @@ class Program:
     # Every name that the text defines, in the order of appearance.
     defined: dict[str, None] = field(default_factory=dict)
 
+    # The names that d/dt, next or an event changes.
+    states: set[str] = field(default_factory=set)
+
     @property
     def formulas(self) -> list[Formula]:
         tables = [self.signals, *self.changes.values(), *(handler.resets for handler in self.handlers)]
@@ -46,6 +51,31 @@ class Program:
             *(formula for table in tables for formula in table.values()),
             *(h.trigger for h in self.handlers),
         ]
+
+    @functools.cached_property
+    def order(self) -> list[str]:
+        """The signals, each after those that it reads. A switch may read itself, and so has memory."""
+        spelling = {canonical(name): name for name in self.signals}
+        reads = {
+            name: [
+                s
+                for m in expression.mentions
+                if (s := spelling.get(m)) and (s != name or not expression.is_switch)
+            ]
+            for name, (_, expression) in self.signals.items()
+        }
+        try:
+            return list(graphlib.TopologicalSorter(reads).static_order())
+        except graphlib.CycleError as error:
+            ring = error.args[1][::-1]
+        line, expression = self.signals[ring[0]]
+        problem = (
+            f"{' -> '.join(ring[:20])} is defined in a circle. Use `next` or latch() for memory. "
+            "To have it solved, take it through an input and wire that back"
+        )
+        raise DiagramError(
+            f"line {line}: {expression.error(expression.mentions[canonical(ring[1])], problem)}"
+        )
 
 
 def _outside_brackets(line: str, mark: str, start: int) -> Iterator[int]:
@@ -81,11 +111,10 @@ def _read_line(program: Program, number: int, line: str) -> None:
         table = (
             handler.resets if handler else program.changes.setdefault(verb, {}) if verb else program.signals
         )
-        is_state = any(name in t for t in (*program.changes.values(), *(h.resets for h in program.handlers)))
         column = line.rindex(name, 0, formula.expression.start)
         if handler and verb:
             raise pointing(line, column, "an event assigns a value at once, so leave out d/dt and next")
-        if name in table or name in program.signals or (table is program.signals and is_state):
+        if name in table or name in program.signals or (table is program.signals and name in program.states):
             raise pointing(
                 line,
                 column,
@@ -94,6 +123,10 @@ def _read_line(program: Program, number: int, line: str) -> None:
         if len(program.changes) > 1:
             raise pointing(line, column, "one block cannot have both d/dt and next. Split it in two")
         table[name], program.defined[name] = formula, None
+        if table is not program.signals:
+            program.states.add(name)
+    if handler and not handler.resets:
+        raise pointing(line, len(line), "say on this line what to assign, as in 'when h < 0: v = -v'")
 
 
 @functools.lru_cache(maxsize=256)

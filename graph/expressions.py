@@ -1,46 +1,28 @@
-"""Expressions as text. They are parsed, and evaluated by the walk below: Python never runs them."""
+"""Expressions as text. They are parsed, and evaluated by a walk over the tree: Python never runs them."""
 
 import ast
 import functools
-import operator
+import keyword
+import re
+import threading
 import types
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..compiler.arithmetic import cast, logical_not, where
-from ..compiler.expr import Array, Expr, TraceError, as_expr
-from ..compiler.interpreter import evaluate
+from ..compiler.expr import Array, Expr, as_expr
 from ..errors import DiagramError, suggest
-from .functions import CONSTANTS, FUNCTIONS
+from .evaluation import OPERATORS, Evaluation, dotted
+from .functions import CONSTANTS, FUNCTIONS, WHOLE_KEYWORDS, function_named
 
 LONGEST = 100_000
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.MatMult: operator.matmul,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.And: operator.and_,
-    ast.Or: operator.or_,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Not: logical_not,
-    ast.Invert: logical_not,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
+KEYWORDS = {"if", "else", "and", "or", "not", "True", "False", "None"}
+_OTHER_KEYWORDS = re.compile(rf"\b(?:{'|'.join(sorted(set(keyword.kwlist) - KEYWORDS))})\b")
+# Neither Python's parser nor its filter of warnings is safe in two threads at once.
+_parsing = threading.Lock()
+
 _STRUCTURES = (
     ast.BinOp,
     ast.UnaryOp,
@@ -59,12 +41,18 @@ def canonical(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _dotted(node: ast.AST) -> str | None:
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+def spellings(names: Iterable[str]) -> dict[str, str]:
+    """Each name, by its canonical spelling."""
+    found: dict[str, str] = {}
+    for name in names:
+        if found.setdefault(canonical(name), name) != name:
+            raise DiagramError(f"'{name}' and '{found[canonical(name)]}' read as one name. Rename one")
+    return found
+
+
+def _as_plain_name(word: re.Match[str]) -> str:
+    """Python reads a full-width letter as the plain one, but sees no keyword. So lambda can be a name."""
+    return chr(ord(word[0][0]) + 0xFEE0) + word[0][1:]
 
 
 def _is_transpose(node: ast.AST) -> bool:
@@ -77,31 +65,51 @@ class Expression:
     def __init__(self, line: str, start: int = 0, stop: int | None = None) -> None:
         self.line, self.text = line, line[start:stop].strip()
         self.start = line.index(self.text, start)
+        self._source = _OTHER_KEYWORDS.sub(_as_plain_name, re.sub(r"[\r\n\xa0]", " ", self.text))
+        self._source = self._source.replace("\N{MINUS SIGN}", "-")
         self.tree = self._parse()
+        if isinstance(self.tree, ast.Tuple) and not self.text.startswith("("):
+            raise self.error(self.tree, "write decimals with a point, and a list in brackets, as in [1, 5]")
         self.mentions: dict[str, ast.AST] = {}
         # These must be known before tracing, because they fix a shape.
         self.whole_names: set[str] = set()
-        pending: list[tuple[ast.AST, bool]] = [(self.tree, False)]
+        # These are needed for their values, and not only for their lengths.
+        self.needed_names: set[str] = set()
+        pending: list[tuple[ast.AST, bool, bool]] = [(self.tree, False, True)]
         while pending:
-            node, whole = pending.pop()
-            if not _is_transpose(node) and (name := _dotted(node)):
+            node, whole, needed = pending.pop()
+            if not _is_transpose(node) and (name := dotted(node)):
                 self.mentions.setdefault(name, node)
                 self.whole_names.update([name] * whole)
+                self.needed_names.update([name] * needed)
             else:
-                # A length is known even where the values are not.
-                whole &= not (isinstance(node, ast.Call) and _dotted(node.func) == "len")
-                pending += [(child, whole or fixes) for child, fixes in self._children(node)][::-1]
+                if isinstance(node, ast.Call) and dotted(node.func) == "len":
+                    whole = needed = False
+                pending += [(child, whole or fixes, needed) for child, fixes in self._children(node)][::-1]
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether the value can only be 0 or 1."""
+        if isinstance(self.tree, ast.Call):
+            return dotted(self.tree.func) == "swtch"
+        return isinstance(self.tree, ast.Compare | ast.BoolOp)
 
     def _parse(self) -> ast.expr:
         if len(self.text) > LONGEST:
             raise DiagramError(f"an expression may have up to {LONGEST} characters. Put long data in a file")
+        if not self.text:
+            raise self.error_at(
+                len(self.line[self.start :]) - len(self.line[self.start :].lstrip()), "a value is missing"
+            )
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.text.replace("\n", " ").replace("\r", " "), mode="eval").body
+            with _parsing, warnings.catch_warnings(action="ignore"):
+                return ast.parse(self._source, mode="eval").body
         except SyntaxError as error:
             raise self.error_at((error.offset or len(self.text) + 1) - 1, error.msg) from None
         except (RecursionError, MemoryError, ValueError):
-            raise self.error_at(0, "this is too deeply nested, or not text") from None
+            raise self.error_at(
+                0, "this is too long or too deeply nested. Split it into named parts"
+            ) from None
 
     def _children(self, node: ast.AST) -> Iterator[tuple[ast.AST, bool]]:
         """The operands of a node, and whether each must be a whole number. Other syntax is refused."""
@@ -109,11 +117,12 @@ class Expression:
             case ast.Constant(value=int() | float() | None | types.EllipsisType()):
                 pass
             case ast.Call():
-                function = FUNCTIONS.get(name := (_dotted(node.func) or "").removeprefix("np."))
-                if function is None:
-                    raise self.error(node, f"there is no function '{name}'. {suggest(name, FUNCTIONS)}")
-                yield from ((arg, i in function.whole) for i, arg in enumerate(node.args))
-                yield from ((keyword.value, True) for keyword in node.keywords)
+                name = function_named(written := dotted(node.func) or "")
+                if name is None:
+                    near = suggest(written.rpartition(".")[2], FUNCTIONS)
+                    raise self.error(node, f"there is no function '{written}'. {near}")
+                yield from ((arg, i in FUNCTIONS[name].whole) for i, arg in enumerate(node.args))
+                yield from ((option.value, option.arg in WHOLE_KEYWORDS) for option in node.keywords)
             case ast.Attribute(attr="T"):
                 yield node.value, False
             case _ if isinstance(node, _STRUCTURES):
@@ -122,21 +131,23 @@ class Expression:
                         yield child, isinstance(node, ast.Slice)
                     elif isinstance(child, ast.BitXor):
                         raise self.error(node, "write ** for a power, not ^")
-                    elif type(child) not in _OPERATORS and not isinstance(child, ast.Load):
+                    elif type(child) not in OPERATORS and not isinstance(child, ast.Load):
                         raise self.error(node, "this operator is not allowed in an expression")
             case _:
                 raise self.error(node, "only numbers, names, operators and known functions are allowed")
 
     def error(self, node: ast.AST, problem: str) -> DiagramError:
-        before = self.text.encode()[: getattr(node, "col_offset", 0)].decode(errors="ignore")
+        before = self._source.encode()[: getattr(node, "col_offset", 0)].decode(errors="ignore")
         return self.error_at(len(before), problem)
 
     def error_at(self, column: int, problem: str) -> DiagramError:
         return pointing(self.line, self.start + column, problem)
 
     def names_among(self, known: Iterable[str]) -> dict[str, str]:
+        return self.names_in({canonical(name): name for name in known})
+
+    def names_in(self, by_spelling: Mapping[str, str]) -> dict[str, str]:
         """Each name that is mentioned, and the known name that it means. Constants are left out."""
-        by_spelling = {canonical(name): name for name in known}
         for name, node in self.mentions.items():
             if name not in by_spelling and name.removeprefix("np.") not in CONSTANTS:
                 raise self.error(
@@ -146,99 +157,12 @@ class Expression:
 
     def evaluate(self, values: Mapping[str, Any]) -> Expr:
         """The traced value. `values` is keyed by the names as they are mentioned."""
-        try:
-            return as_expr(self._attempt(self.tree, lambda: as_expr(self._value(self.tree, values))))
-        except RecursionError:
-            raise self.error_at(0, "this is too deeply nested. Split it into named signals") from None
+        return Evaluation(values, self.error).traced(self.tree)
 
     def number(self, values: Mapping[str, Any]) -> Array:
         """The value itself, given numbers for the names."""
         given = {mention: as_expr(values[name]) for mention, name in self.names_among(values).items()}
-        return evaluate([self.evaluate(given)], {})[0].astype(float)
-
-    def _attempt(self, node: ast.AST, compute: Callable[[], Any]) -> Any:
-        try:
-            return compute()
-        except DiagramError:
-            raise
-        except (TypeError, ValueError, IndexError, AttributeError, ArithmeticError, MemoryError) as error:
-            raise self.error(node, str(error)) from None
-
-    def _value(self, node: ast.AST, values: Mapping[str, Any]) -> Any:
-        # Long sums lean left, so they are walked in a loop rather than by recursion.
-        spine = []
-        while isinstance(node, ast.BinOp):
-            spine.append(node)
-            node = node.left
-        result = self._attempt(
-            node, lambda: self._simple(node, lambda child: self._value(child, values), values)
-        )
-        for step in reversed(spine):
-            right = self._value(step.right, values)
-            result = self._attempt(step, functools.partial(_operate, step.op, result, right))
-        return result
-
-    def _simple(self, node: ast.AST, value: Callable[[ast.AST], Any], values: Mapping[str, Any]) -> Any:
-        match node:
-            case ast.Constant(value=int() | float() as number):
-                return as_expr(number if isinstance(number, bool) else float(number))
-            case ast.Constant():
-                return node.value
-            case ast.Attribute(attr="T"):
-                return as_expr(value(node.value)).T
-            case ast.Name() | ast.Attribute():
-                name = _dotted(node) or ""
-                return values[name] if name in values else as_expr(CONSTANTS[name.removeprefix("np.")])
-            case ast.UnaryOp():
-                return _operate(node.op, value(node.operand))
-            case ast.BoolOp():
-                return functools.reduce(
-                    _OPERATORS[type(node.op)], (cast(value(v), bool) for v in node.values)
-                )
-            case ast.Compare():
-                sides = [value(side) for side in (node.left, *node.comparators)]
-                tests = (_operate(op, *sides[i : i + 2]) for i, op in enumerate(node.ops))
-                return functools.reduce(operator.and_, tests)
-            case ast.IfExp():
-                return where(value(node.test), value(node.body), value(node.orelse))
-            case ast.List() | ast.Tuple():
-                return tuple(map(value, node.elts))
-            case ast.Slice():
-                return slice(
-                    *(bound and _whole(value(bound)) for bound in (node.lower, node.upper, node.step))
-                )
-            case ast.Subscript():
-                key = value(node.slice)
-                parts = key if isinstance(node.slice, ast.Tuple) else (key,)
-                return as_expr(value(node.value))[tuple(map(_index, parts))]
-        assert isinstance(node, ast.Call)
-        name = (_dotted(node.func) or "").removeprefix("np.")
-        call, whole = FUNCTIONS[name]
-        args = [_whole(v) if i in whole else v for i, v in enumerate(map(value, node.args))]
-        if name not in ("concatenate", "stack"):
-            args = [as_expr(v) if isinstance(v, tuple) and i not in whole else v for i, v in enumerate(args)]
-        return as_expr(call(*args, **{k.arg or "": _whole(value(k.value)) for k in node.keywords}))
-
-
-def _operate(op: ast.AST, *operands: Any) -> Any:
-    """A list is an array here, so + adds and does not join."""
-    return _OPERATORS[type(op)](*(as_expr(x) if isinstance(x, tuple) else x for x in operands))
-
-
-def _whole(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_whole, value))
-    if not isinstance(value, Expr):
-        return value
-    if value.op != "constant" or value.shape or not float(value.attr).is_integer():
-        raise TraceError("a length, axis or shift must be a whole number that is known before the run")
-    return int(value.attr)
-
-
-def _index(part: Any) -> Any:
-    if isinstance(part, tuple):
-        return as_expr(part)
-    return _whole(part) if isinstance(part, Expr) and part.op == "constant" and not part.shape else part
+        return Evaluation(given, self.error).number(self.tree)
 
 
 def pointing(line: str, column: int, problem: str) -> DiagramError:

@@ -2,29 +2,32 @@
 
 import json
 import os
+import reprlib
 from collections import Counter
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ..errors import DiagramError, suggest, within
 from ..writing import replacing
 from .block import Block
-from .declarations import File
-from .diagram import FORMAT_VERSION, Diagram
+from .diagram import FORMAT_VERSION, Diagram, check_version
 from .ports import Port
+from .readers import TEXT_SWELL, content_of
 from .registry import block_type
-from .values import as_json
+from .values import as_json, paths_from
 
 SHIPPED = Path(__file__).parent.parent / "diagrams"
+DEEPEST_NESTING = 40
 
 
 class Skeleton(msgspec.Struct, kw_only=True):
     """The top level of a file. Blocks and settings check their own contents."""
 
+    schema: str = msgspec.field(default="", name="$schema")
     version: int
     name: str = ""
     description: str = ""
@@ -37,12 +40,30 @@ class Skeleton(msgspec.Struct, kw_only=True):
     plot: Any = None
 
 
+class _Reading(NamedTuple):
+    """The files of one load, where those still being read have no diagram, and the depth of nesting."""
+
+    files: dict[str, Diagram | None]
+    depth: int
+
+
+_reading: ContextVar[_Reading | None] = ContextVar("reading", default=None)
+
+
+def too_deep() -> DiagramError:
+    return DiagramError(f"subsystems may be nested {DEEPEST_NESTING} deep, and no more")
+
+
 def shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob("*.json"))}
 
 
 def load(source: str | os.PathLike[str]) -> Diagram:
     """The diagram in a file, or the shipped diagram of that name."""
+    if not isinstance(source, str | os.PathLike):
+        raise DiagramError(
+            f"load takes a path, not {reprlib.repr(source)}. For a dict, use Diagram.from_dict"
+        )
     path = Path(source)
     if not os.path.isfile(path) and not path.suffix:
         if str(source) not in shipped():
@@ -53,109 +74,99 @@ def load(source: str | os.PathLike[str]) -> Diagram:
     return load_file(path)
 
 
-# The files of one load. Those still being read have no diagram yet.
-_reading: ContextVar[dict[str, Diagram | None] | None] = ContextVar("reading", default=None)
-
-
 def load_file(path: Path) -> Diagram:
-    files, key = _reading.get() or {}, os.path.realpath(path)
-    token = _reading.set(files)
-    try:
-        with within(path):
-            if key not in files:
-                files[key] = None
-                files[key] = from_dict(_read_json(path), path.parent)
-            diagram = files[key]
-            if diagram is None:
-                raise DiagramError("this file includes itself")
-    finally:
-        _reading.reset(token)
+    reading = _reading.get() or _Reading({}, 0)
+    with within(path):
+        content, key = content_of(path, TEXT_SWELL), os.path.realpath(path)
+        if key not in reading.files:
+            reading.files[key] = None
+            with paths_from(Path(key).parent):
+                reading.files[key] = _built(_parsed(content), reading)
+        diagram = reading.files[key]
+        if diagram is None:
+            raise DiagramError("this file includes itself")
     diagram.source = str(path)
     return diagram
 
 
-def _read_json(path: Path) -> Any:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found = dict(pairs)
-        if len(found) < len(pairs):
-            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise DiagramError(f"the key '{repeated}' appears twice in one object. Rename or remove one")
-        return found
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise DiagramError(f"the key '{repeated}' appears twice in one object. Rename or remove one")
+    return found
 
+
+def _parsed(content: bytes) -> Any:
     try:
-        return json.loads(path.read_bytes(), object_pairs_hook=once_each)
-    except OSError as error:
-        raise DiagramError(f"cannot be read: {error.strerror}") from None
+        return json.loads(content, object_pairs_hook=_once_each)
+    except DiagramError:
+        raise
     except json.JSONDecodeError as error:
         raise DiagramError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}"
+            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}{_advice(error)}"
         ) from None
     except UnicodeDecodeError:
         raise DiagramError("is not Unicode text. Save it as UTF-8") from None
+    except ValueError:
+        raise DiagramError("holds a number with too many digits") from None
     except RecursionError:
         raise DiagramError("is nested too deeply to be a diagram") from None
 
 
-def from_dict(description: Any, folder: Path) -> Diagram:
+def _advice(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("/", "#"):
+        return '. JSON has no comments, so put notes in "description"'
+    if found in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return ". Remove the comma before it"
+    return '. Use plain double quotes: "' if found and found in "'\u2018\u201c\u201e" else ""
+
+
+def from_dict(description: Any) -> Diagram:
+    return _built(description, _reading.get() or _Reading({}, 0))
+
+
+def _built(description: Any, reading: _Reading) -> Diagram:
+    if reading.depth > DEEPEST_NESTING:
+        raise too_deep()
     if not isinstance(description, Mapping):
         raise DiagramError('a diagram is an object, as in {"version": 1, "blocks": {}}')
-    if description.get("version", FORMAT_VERSION) == FORMAT_VERSION:
-        for key in description:
-            if key not in Skeleton.__struct_fields__ and key != "$schema":
-                raise DiagramError(
-                    f"a diagram has no key '{key}'. {suggest(key, Skeleton.__struct_fields__)}"
-                )
-    else:
-        return Diagram(version=description["version"])
+    # A later version may have keys that this one does not know.
+    check_version(description.get("version", FORMAT_VERSION))
+    for key in description:
+        if key not in Skeleton.__struct_encode_fields__:
+            raise DiagramError(
+                f"a diagram has no key '{key}'. {suggest(key, Skeleton.__struct_encode_fields__)}"
+            )
     try:
         fields = msgspec.structs.asdict(msgspec.convert(description, Skeleton))
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise DiagramError(str(error)) from None
-    fields["parameters"] = _located(fields["parameters"], folder)
-    for name, block in fields["blocks"].items():
-        with within(f"block '{name}'"):
-            fields["blocks"][name] = _located_block(block, folder)
-    diagram = Diagram(**fields)
-    for name, port in diagram.outputs.items():
-        with within(f"output '{name}'"):
-            diagram.output(port)
-    return diagram
-
-
-def _located(values: Any, folder: Path) -> Any:
-    """`values`, with the path in each {"file": path} made relative to `folder`."""
-    if not isinstance(values, Mapping):
-        return values
-    return {
-        key: folder / value if key == "file" and isinstance(value, str) else _located(value, folder)
-        for key, value in values.items()
-    }
-
-
-def _located_block(block: Any, folder: Path) -> Any:
-    if not isinstance(block, Mapping) or not isinstance(block.get("type"), str):
-        return block
-    declared, located = block_type(block["type"]).class_declarations, {}
-    for key, value in block.items():
-        if isinstance(declared.get(key), File) and isinstance(value, str | Mapping):
-            located[key] = folder / value if isinstance(value, str) else from_dict(value, folder)
-        else:
-            located[key] = _located(value, folder)
-    return located
+    schema, token = fields.pop("schema"), _reading.set(reading._replace(depth=reading.depth + 1))
+    try:
+        diagram = Diagram(**fields)
+    finally:
+        _reading.reset(token)
+    diagram.schema = schema
+    return diagram.snapshot()
 
 
 def to_dict(diagram: Diagram, folder: Path | None) -> dict[str, Any]:
+    """Paths are written relative to `folder`, if there is one."""
+    diagram = diagram.snapshot()
     description = {
+        "$schema": diagram.schema,
         "version": FORMAT_VERSION,
         "name": diagram.name,
         "description": diagram.description,
         "parameters": as_json(diagram.parameters, folder),
-        "inputs": list(diagram.inputs),
+        "inputs": diagram.inputs,
         "blocks": {name: _describe(name, block, folder) for name, block in diagram.blocks.items()},
         "wires": [[str(source), target] for target, source in diagram.wires.items()],
-        "outputs": {name: str(diagram.output(port)) for name, port in diagram.outputs.items()},
+        "outputs": diagram.outputs,
         "run": as_json(diagram.run, folder),
-        "plot": diagram.plot,
+        "plot": as_json(diagram.plot, folder),
     }
     return {key: value for key, value in description.items() if value or key == "blocks"}
 
@@ -167,35 +178,33 @@ def _describe(name: str, block: Block, folder: Path | None) -> dict[str, Any]:
             raise DiagramError(f"a file would take '{own.__name__}' for another type. Rename your class")
         if any(map(callable, block.given.values())):
             raise DiagramError("a file holds no code. Write the function as an Equations block")
-    given = {
-        k: to_dict(v, folder) if isinstance(v, Diagram) else as_json(v, folder)
-        for k, v in block.given.items()
-    }
+        given = {
+            key: to_dict(value, folder) if isinstance(value, Diagram) else as_json(value, folder)
+            for key, value in block.given.items()
+        }
     return {"type": own.__name__, **given}
 
 
 def save(diagram: Diagram, path: Path) -> None:
-    text = _formatted(to_dict(diagram, Path(os.path.abspath(path)).parent))
+    text = _formatted(to_dict(diagram, Path(os.path.realpath(path)).parent))
     with replacing(path) as temporary:
-        temporary.write_text(text + "\n", encoding="utf-8")
+        # Half of a surrogate pair has no UTF-8 form, and so goes back as the escape that it came from.
+        temporary.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def _unsaved(thing: Any) -> str:
+    if isinstance(thing, Port):
+        return str(thing)
+    raise DiagramError(f"{thing!r} cannot be saved in a diagram's file")
 
 
 def _formatted(value: Any, indent: str = "") -> str:
     """JSON with a line for each block and wire, as a person would lay it out."""
-
-    def unsaved(thing: Any) -> str:
-        if isinstance(thing, Port):
-            return str(thing)
-        raise DiagramError(f"{thing!r} cannot be saved in a diagram's file")
-
-    line, deeper = json.dumps(value, ensure_ascii=False, default=unsaved), indent + "  "
+    line, deeper = json.dumps(value, ensure_ascii=False, default=_unsaved), indent + "  "
     if indent and len(line) < 100:
         return line
     if isinstance(value, dict):
-        items = [
-            f"{json.dumps(key, ensure_ascii=False)}: {_formatted(item, deeper)}"
-            for key, item in value.items()
-        ]
+        items = [f"{_formatted(str(key), deeper)}: {_formatted(item, deeper)}" for key, item in value.items()]
     elif isinstance(value, list) and not isinstance(value[0], int | float):
         items = [_formatted(item, deeper) for item in value]
     else:

@@ -8,7 +8,7 @@ import numpy as np
 from ..compiler.expr import OVERLOADS, as_expr
 from .primitives import delayed, latch, when
 
-LARGEST_RANGE = 10**8
+LARGEST_RANGE = 10**7
 
 
 def swtch(x: Any) -> Any:
@@ -51,19 +51,19 @@ def shift(x: Any, k: int) -> Any:
     return np.concatenate([x[..., k:], zeros] if k >= 0 else [zeros, x[..., :k]], axis=-1)
 
 
-def _range(length: int) -> Any:
+def _check_length(length: int) -> None:
     if not 0 < length <= LARGEST_RANGE:
-        raise ValueError(f"a length must be between 1 and {LARGEST_RANGE}, not {length}")
-    return as_expr(np.arange(length))
+        raise ValueError(f"a length must be between 1 and {LARGEST_RANGE:,}, not {length:,}")
 
 
 def _arange(first: int, stop: int | None = None, step: int = 1) -> Any:
     values = range(first) if stop is None else range(first, stop, step)
-    return values.start + values.step * _range(len(values))
+    _check_length(len(values))
+    return as_expr(np.arange(values.start, values.stop, values.step))
 
 
 def _linspace(start: Any, stop: Any, num: int = 50) -> Any:
-    share = _range(num) / max(num - 1, 1)
+    share = _arange(num) / max(num - 1, 1)
     return start * (1 - share) + stop * share
 
 
@@ -79,7 +79,7 @@ def _extreme(reduction: Any, pairwise: Any) -> Callable[..., Any]:
 
 
 class Function(NamedTuple):
-    """The arguments at the positions in `whole`, and all keywords, must be known whole numbers."""
+    """The arguments at the positions in `whole` must be known whole numbers."""
 
     call: Callable[..., Any]
     whole: range = range(0)
@@ -91,7 +91,7 @@ trunc rint sign heaviside mod fmod copysign maximum minimum clip where isnan isf
 logical_not logical_xor dot outer trace diag interp searchsorted polyval ravel
 zeros_like ones_like full_like append"""
 _WITH_WHOLE_NUMBERS = """sum prod mean std var any all argmax argmin cumsum sort flip roll diff repeat round
-concatenate stack reshape transpose broadcast_to"""
+amax amin concatenate stack reshape transpose broadcast_to"""
 _REST = range(1, 9)
 
 FUNCTIONS = {
@@ -102,15 +102,37 @@ FUNCTIONS = {
     "shift": Function(shift, _REST),
     "max": Function(_extreme(np.max, np.maximum)),
     "min": Function(_extreme(np.min, np.minimum)),
-    "norm": Function(np.linalg.norm),
+    "array": Function(as_expr),
+    "norm": Function(np.linalg.norm, _REST),
     "solve": Function(np.linalg.solve),
     "inv": Function(np.linalg.inv),
     "len": Function(len),
     "zeros": Function(lambda shape: np.broadcast_to(as_expr(0), shape), range(1)),
     "ones": Function(lambda shape: np.broadcast_to(as_expr(1), shape), range(1)),
-    "eye": Function(lambda n: _range(n)[:, None] == _range(n), range(1)),
+    "eye": Function(lambda n: _arange(n)[:, None] == _arange(n), range(1)),
     "arange": Function(_arange, range(3)),
     "linspace": Function(_linspace, range(2, 3)),
     "logspace": Function(lambda *args, **named: 10 ** _linspace(*args, **named), range(2, 3)),
 }
+WHOLE_KEYWORDS = (
+    "axis",
+    "axes",
+    "ddof",
+    "decimals",
+    "k",
+    "keepdims",
+    "n",
+    "num",
+    "repeats",
+    "shape",
+    "shift",
+)
 CONSTANTS = {"pi": np.pi, "inf": np.inf}
+# NumPy's max takes an axis where ours takes another value.
+_NUMPYS_NAMES = {"np.max": "amax", "np.min": "amin", "np.fabs": "abs", "np.around": "round"}
+
+
+def function_named(written: str) -> str | None:
+    """The key in FUNCTIONS of a name, which may start with np."""
+    name = _NUMPYS_NAMES.get(written) or written.removeprefix("np.").removeprefix("linalg.")
+    return name if name in FUNCTIONS else None

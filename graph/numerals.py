@@ -9,7 +9,8 @@ from ..compiler.expr import Array
 from ..errors import DiagramError
 
 MARKS = (".", ",")
-_TIDY = str.maketrans(
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_TIDY = _FULL_WIDTH | str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\u2019": "'"}
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import TYPE_CHECKING
 
 from ..errors import DiagramError, suggest
@@ -32,7 +33,11 @@ def _load_installed() -> None:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINTS):
-        entry.load()
+        try:
+            entry.load()
+        except Exception as error:
+            # One broken package must not take the others' types with it.
+            warnings.warn(f"the blocks of '{entry.value}' could not be loaded: {error}", stacklevel=1)
 
 
 def block_types() -> dict[str, type[Block]]:

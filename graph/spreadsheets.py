@@ -22,7 +22,6 @@ _SAMPLE_ROWS = 500
 OTHERS = -1
 # What a spreadsheet shows for a failed formula, such as #N/A or #DIV/0!, or in too narrow a column.
 _ERROR_VALUE = re.compile(r"#(?:[A-Z/0]+[!?]|N/?[AV]|#{3,12})\s*$")
-_MISSING = re.compile(r"|n/?a|nan|null|none|-+|\?|#.*|.*\d.*", re.I | re.S)
 
 
 class Row(NamedTuple):
@@ -41,10 +40,11 @@ def _decoded(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    text = from_bytes(content, threshold=100, cp_isolation=encodings, preemptive_behaviour=False).best()
-    if text is None:
+    readings = from_bytes(content, threshold=100, cp_isolation=encodings, preemptive_behaviour=False)
+    if not readings:
         raise DiagramError("is not text. Save it as CSV in UTF-8")
-    return str(text)
+    # The library ranks readings by how much they look like prose, which a table does not.
+    return str(min(readings, key=lambda reading: min(map(encodings.index, reading.could_be_from_charset))))
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -62,6 +62,10 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
 
 def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith("#") and not _ERROR_VALUE.match(row.cells[0])
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.strip().casefold() in ("na", "n/a", "nan", "null", "none") or bool(_ERROR_VALUE.match(cell))
 
 
 def _separator(text: str, decimal: str | None) -> str:
@@ -123,22 +127,35 @@ def _header_with(names: list[str], top: list[Row]) -> int:
     return first - 1
 
 
+def _is_units(row: Row) -> bool:
+    cells = [cell.strip() for cell in row.cells]
+    has_unit = any(re.fullmatch(r"\D*[^\W\d]\D*", cell) and not _is_missing(cell) for cell in cells)
+    return has_unit and not any(map(is_number, cells)) and (len(cells) > 1 or cells[0][0] in "([")
+
+
+def _is_flawed_data(above: list[Row], width: int) -> bool:
+    """Whether the last of the rows above the numbers is one of them, which must not pass for a title."""
+    row = above[-1]
+    if len(row.cells) != width or _is_comment(row):
+        return False
+    if width == 1 and len(above) > 1 and above[-2].line == row.line - 1 and re.search(r"\b\d", row.cells[0]):
+        return True
+    return any(is_number(cell) or _is_missing(cell) for cell in row.cells)
+
+
 def _layout(top: list[Row], columns: Sequence[str | int]) -> tuple[Row | None, int, int]:
     """The row of headings, the number of columns, and the first row of data."""
     if names := [column for column in columns if isinstance(column, str)]:
         at = _header_with(names, top)
-        has_units = at + 1 < len(top) and not any(_MISSING.fullmatch(c.strip()) for c in top[at + 1].cells)
-        return top[at], len(_headings(top[at])), at + 1 + has_units
+        return top[at], len(_headings(top[at])), at + 1 + any(map(_is_units, top[at + 1 : at + 2]))
     first = _first_of_numbers(top)
     width = max(len(row.cells) for row in top[first:] if not _is_comment(row))
-    # A row of data with a flaw must be reported, and not passed over as a title.
-    while first and len(top[first - 1].cells) == width and not _is_comment(above := top[first - 1]):
-        if not any(
-            is_number(cell) or cell.strip().casefold() in ("nan", "n/a", "#n/a") for cell in above.cells
-        ):
-            break
+    while first and _is_flawed_data(top[:first], width):
         first -= 1
     header = top[first - 1] if first and len(_headings(top[first - 1])) >= width else None
+    # A comment is taken for headings only if it has one for each column.
+    if header and _is_comment(header) and len(_headings(header)) > width:
+        header = None
     return header, len(_headings(header)) if header else width, first
 
 
@@ -168,8 +185,8 @@ def read_table(content: bytes, columns: tuple[str | int, ...] = (), decimal: str
         lines.append(row.line)
     if not lines:
         raise DiagramError("has no rows of numbers")
-    if width == 1 and len(steps := np.diff(lines)) and steps.max() > steps.min():
-        raise DiagramError(f"line {lines[steps.argmax()] + 1} has no number. Fill it in, or remove the row")
+    if width == 1:
+        _refuse_gaps([top[first - 1].line, *lines] if first else lines)
 
     def place(index: int) -> str:
         row, column = index // len(places), places[index % len(places)]
@@ -179,6 +196,14 @@ def read_table(content: bytes, columns: tuple[str | int, ...] = (), decimal: str
     numbers = numbers_in(cells, decimal, "," if separator == ";" else ".", place).reshape(len(lines), -1)
     numbers.flags.writeable = False
     return Table(numbers, np.array(lines))
+
+
+def _refuse_gaps(lines: list[int]) -> None:
+    """In a single column, an empty row is also how an empty cell is saved."""
+    if len(steps := np.diff(lines)) and steps.max() > steps.min():
+        raise DiagramError(
+            f"line {lines[steps.argmax()] + 1} has no number, and may be a missing value. Fill it or remove it"
+        )
 
 
 def _refuse_lone_decimal_commas(above: Row, rows: list[Row]) -> None:

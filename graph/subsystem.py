@@ -1,22 +1,69 @@
 """A diagram as a block of another. Flattening replaces it by its parts, so it has no equations."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import DiagramError
 from .block import Block, Declarations
 from .declarations import File, Input, Output, Parameter
-from .diagram import Diagram
+from .diagram import Diagram, check_name
+from .files import DEEPEST_NESTING, from_dict, load_file, too_deep
+
+MOST_PARTS = 1_000_000
+
+
+class Extent(NamedTuple):
+    """The size of a diagram once flattened, which is found without flattening it."""
+
+    parts: int
+    depth: int
+
+    def check(self) -> None:
+        if self.depth > DEEPEST_NESTING:
+            raise too_deep()
+        if self.parts > MOST_PARTS:
+            raise DiagramError(
+                f"this has {self.parts:,} blocks and parameters with its subsystems opened, and the limit is "
+                f"{MOST_PARTS:,}. Make copies with `n`, which counts once"
+            )
+
+
+def extent(diagram: Diagram) -> Extent:
+    inner = [block.extent for block in diagram.blocks.values() if isinstance(block, Subsystem)]
+    return Extent(
+        len(diagram.blocks) + len(diagram.parameters) + sum(each.parts for each in inner),
+        max((each.depth + 1 for each in inner), default=0),
+    )
+
+
+@dataclass(frozen=True)
+class Included:
+    """A diagram that is read once, and saved as the path that it came from."""
+
+    path: Path
+    diagram: Diagram
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return repr(str(self.path))
 
 
 @dataclass(eq=False)
 class DiagramOption(File):
     def convert(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return Diagram.from_dict(value)
-        return value.snapshot() if isinstance(value, Diagram) else super().convert(value)
+        if isinstance(value, Included):
+            return value
+        if isinstance(value, Mapping):
+            return from_dict(value)
+        if isinstance(value, Diagram):
+            return value.snapshot()
+        path = super().convert(value)
+        return Included(path, load_file(path))
 
 
 class Subsystem(Block):
@@ -24,18 +71,22 @@ class Subsystem(Block):
 
     diagram = DiagramOption("A diagram with inputs and outputs, or the path of its file.")
 
-    @cached_property
+    @property
     def inner(self) -> Diagram:
-        from .files import load_file
-
-        diagram: Diagram = load_file(self.diagram) if isinstance(self.diagram, Path) else self.diagram
+        diagram: Diagram = self.diagram.diagram if isinstance(self.diagram, Included) else self.diagram
         return diagram
 
+    @cached_property
+    def extent(self) -> Extent:
+        return extent(self.inner)
+
     def more_declarations(self) -> Declarations:
+        self.extent.check()
         inner = self.inner
         declared: Declarations = {name: Parameter("", value) for name, value in inner.parameters.items()}
         for names, kind in ((inner.inputs, Input), (inner.outputs, Output)):
             for name in names:
+                check_name(name, "a port")
                 if name in declared:
                     raise DiagramError(
                         f"'{name}' names two of its parameters, inputs and outputs. Rename one"

@@ -3,10 +3,13 @@
 import math
 import os
 import reprlib
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -27,6 +30,7 @@ __all__ = [
     "as_path",
     "frozen_value",
     "numbers_of",
+    "paths_from",
     "real_array",
 ]
 
@@ -46,10 +50,27 @@ class FromFile:
 Value = float | str | Array | Sparse | FromFile | Random
 
 
+# The copies made here. Nobody else can change them, so each run need not copy them again.
+_frozen: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+_folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+
+
+@contextmanager
+def paths_from(folder: Path) -> Iterator[None]:
+    """Inside, relative paths start at `folder`, as those in a diagram's file do."""
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
 def as_path(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise DiagramError(f"must be the path of a file, not {reprlib.repr(value)}")
-    return Path(os.path.abspath(value))
+    folder = _folder.get()
+    # A file that was written on Windows must open elsewhere too.
+    return Path(os.path.abspath(folder / os.fspath(value).replace("\\", "/") if folder else value))
 
 
 def frozen_value(value: Any) -> Value:
@@ -58,6 +79,8 @@ def frozen_value(value: Any) -> Value:
         return value
     if isinstance(value, str):
         return _INFINITIES.get(value, value)
+    if _is_frozen(value):
+        return value
     if isinstance(value, Mapping):
         return _from_mapping(value)
     if hasattr(value, "tocoo"):
@@ -68,7 +91,12 @@ def frozen_value(value: Any) -> Value:
             return value
     array = real_array(value)
     array.flags.writeable = False
+    _frozen[id(array)] = array
     return array if array.shape else float(array)
+
+
+def _is_frozen(value: Any) -> TypeGuard[Array]:
+    return type(value) is np.ndarray and _frozen.get(id(value)) is value
 
 
 def _from_list(items: Any, depth: int = 0) -> Any:
@@ -124,8 +152,8 @@ def as_json(value: Any, folder: Path | None) -> Any:
     match value:
         case FromFile():
             return {"file": as_json(value.path, folder), **dict(value.options)}
-        case Path():
-            same_drive = folder is not None and folder.anchor == value.anchor
+        case os.PathLike():
+            same_drive = folder is not None and folder.anchor == Path(value).anchor
             return Path(os.path.relpath(value, folder) if same_drive else value).as_posix()
         case Random():
             return as_json(value.written, folder)
@@ -137,6 +165,8 @@ def as_json(value: Any, folder: Path | None) -> Any:
             return as_json(value.tolist(), folder) if has_infinity else value.tolist()
         case float() if math.isinf(value):
             return str(value)
+        case float() if value.is_integer() and abs(value) < 2**53 and str(value) != "-0.0":
+            return int(value)
         case Mapping():
             return {key: as_json(item, folder) for key, item in value.items()}
         case list() | tuple() | range():

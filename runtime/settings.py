@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..compiler.expr import Array
 from ..errors import DiagramError, suggest, within
-from ..graph.expressions import parse
+from ..graph.ports import Port
 from ..graph.primitives import ROUNDING
 from ..graph.values import frozen_value, numbers_of, real_array
 from ..solvers import SOLVERS, Stepper
@@ -93,16 +94,20 @@ def _rtol(value: Any) -> float:
 
 
 def _ports(value: Any) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(map(str, value if np.iterable(value) and not isinstance(value, str) else [value]))
-    )
+    ports = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if not all(isinstance(port, str | Port) for port in ports):
+        raise DiagramError(f'must be a list of ports, such as ["lag.y"], not {reprlib.repr(value)}')
+    return tuple(dict.fromkeys(map(str, ports)))
+
+
+def _condition(value: Any) -> str:
+    if not isinstance(value, str | Port):
+        raise DiagramError(f'must be a condition as text, such as "ball.h < 0", not {reprlib.repr(value)}')
+    return str(value)
 
 
 def _times(value: Any) -> Array:
-    given = frozen_value(value)
-    times = np.atleast_1d(
-        parse(given).number({}) if isinstance(given, str) else real_array(numbers_of(given))
-    )
+    times = np.atleast_1d(real_array(numbers_of(frozen_value(value))))
     if times.ndim != 1 or not np.isfinite(times).all() or times[0] < 0:
         raise DiagramError("must be a list of times from 0 up")
     if (late := np.flatnonzero(times[1:] <= times[:-1] * (1 + 2 * ROUNDING))).size:
@@ -111,13 +116,13 @@ def _times(value: Any) -> Array:
 
 
 def _seed(value: Any) -> int:
-    if not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
+    if not isinstance(value, int | np.integer) or isinstance(value, bool) or not 0 <= value < 2**63:
         raise DiagramError(f"must be a whole number from 0 up, not {value!r}")
     return int(value)
 
 
 def _engine(value: Any) -> str:
-    if value not in ENGINES:
+    if not isinstance(value, str) or value not in ENGINES:
         raise DiagramError(f"there is no engine {value!r}. {suggest(value, ENGINES)}")
     return str(value)
 
@@ -129,7 +134,7 @@ _CHECKS: dict[str, Any] = {
     "rtol": _rtol,
     "record": _ports,
     "record_at": _times,
-    "stop": str,
+    "stop": _condition,
     "seed": _seed,
     "engine": _engine,
 }

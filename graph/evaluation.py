@@ -1,0 +1,208 @@
+"""Works out the tree of an expression, whose syntax has been checked, as a traced formula."""
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..compiler.arithmetic import cast, logical_not, where
+from ..compiler.expr import Array, Expr, TraceError, as_expr, walk
+from ..compiler.interpreter import evaluate
+from ..errors import DiagramError
+from .functions import CONSTANTS, FUNCTIONS, WHOLE_KEYWORDS, function_named
+from .memory import check_fits
+
+# How many numbers an expression may work out while it is read, before any run.
+MOST_WORK = 10**8
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.And: operator.and_,
+    ast.Or: operator.or_,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Not: logical_not,
+    ast.Invert: logical_not,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+
+
+def dotted(node: ast.AST) -> str | None:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+class Evaluation:
+    """`error` makes the error that points at a node."""
+
+    def __init__(self, values: Mapping[str, Any], error: Callable[[ast.AST, str], DiagramError]) -> None:
+        self.values, self.error = values, error
+        self.work = 0
+
+    def traced(self, tree: ast.AST) -> Expr:
+        try:
+            value = self._value(tree)
+        except RecursionError:
+            raise self.error(tree, "this is too deeply nested. Split it into named parts") from None
+        formula: Expr = self._attempt(tree, _array, value)
+        return formula
+
+    def number(self, tree: ast.AST) -> Array:
+        formula = self.traced(tree)
+        self._spend(tree, sum(step.size for step in walk([formula]) if step.op != "constant"))
+        if any(step.op in ("latch", "when", "delayed") for step in walk([formula])):
+            raise self.error(tree, "latch, when and delayed have no value before the run")
+        number: Array = self._attempt(tree, lambda: evaluate([formula], {})[0].astype(float))
+        return number
+
+    def _spend(self, node: ast.AST, numbers: int) -> None:
+        self.work += numbers
+        if self.work > MOST_WORK:
+            raise self.error(node, f"this works out over {MOST_WORK:,} numbers. Put large arrays in a file")
+
+    def _attempt(self, node: ast.AST, compute: Callable[..., Any], *operands: Any, **keywords: Any) -> Any:
+        try:
+            result = compute(*operands, **keywords)
+            if isinstance(result, Expr) and result.shape:
+                check_fits(f"an array of shape {result.shape}", 8 * result.size, "Make it smaller")
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, MemoryError) as error:
+            raise self.error(node, str(error) or "this cannot fit in memory") from None
+        if isinstance(result, Expr) and result.op == "constant":
+            self._spend(node, result.size)
+        return result
+
+    def _value(self, node: ast.AST) -> Any:
+        # Long sums lean left, so they are walked in a loop rather than by recursion.
+        spine = []
+        while isinstance(node, ast.BinOp):
+            spine.append(node)
+            node = node.left
+        result = self._term(node)
+        for step in reversed(spine):
+            result = self._attempt(step, _operate, step.op, result, self._value(step.right))
+        return result
+
+    def _term(self, node: ast.AST) -> Any:
+        value, attempt = self._value, functools.partial(self._attempt, node)
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return attempt(lambda: as_expr(number if isinstance(number, bool) else float(number)))
+            case ast.Constant():
+                return node.value
+            case ast.Attribute(attr="T"):
+                return attempt(lambda matrix: _array(matrix).T, value(node.value))
+            case ast.Name() | ast.Attribute():
+                name = dotted(node) or ""
+                return (
+                    self.values[name] if name in self.values else as_expr(CONSTANTS[name.removeprefix("np.")])
+                )
+            case ast.UnaryOp():
+                return attempt(_operate, node.op, value(node.operand))
+            case ast.BoolOp():
+                truths = [attempt(cast, value(operand), bool) for operand in node.values]
+                return attempt(functools.reduce, OPERATORS[type(node.op)], truths)
+            case ast.Compare():
+                sides = [value(side) for side in (node.left, *node.comparators)]
+                tests = [attempt(_operate, op, *sides[i : i + 2]) for i, op in enumerate(node.ops)]
+                return attempt(functools.reduce, operator.and_, tests)
+            case ast.IfExp():
+                parts = [attempt(_array, value(part)) for part in (node.test, node.body, node.orelse)]
+                return attempt(where, *parts)
+            case ast.List() | ast.Tuple():
+                return tuple(map(value, node.elts))
+            case ast.Slice():
+                return slice(
+                    *(end and attempt(_whole, value(end)) for end in (node.lower, node.upper, node.step))
+                )
+            case ast.Subscript():
+                key = value(node.slice)
+                return attempt(
+                    _indexed, value(node.value), key if isinstance(node.slice, ast.Tuple) else (key,)
+                )
+        assert isinstance(node, ast.Call)
+        keywords = {keyword.arg or "**": value(keyword.value) for keyword in node.keywords}
+        return attempt(_called, function_named(dotted(node.func) or ""), [*map(value, node.args)], keywords)
+
+
+def _array(value: Any) -> Expr:
+    """A list is an array here, so + adds and does not join."""
+    if isinstance(value, tuple):
+        if not value:
+            raise ValueError("a list needs at least one number")
+        items = [_array(item) for item in value]
+        # A list of plain numbers stays a constant, so that it can index or fix a shape.
+        is_plain = all(item.op == "constant" and item.shape == items[0].shape for item in items)
+        return as_expr([item.attr for item in items] if is_plain and items[0].size < 10_000 else items)
+    if not isinstance(value, Expr):
+        what = (
+            "a sparse matrix can only multiply, with @"
+            if hasattr(value, "pattern")
+            else f"{value} is no number"
+        )
+        raise TraceError(what)
+    return value
+
+
+def _operate(op: ast.AST, *operands: Any) -> Any:
+    return OPERATORS[type(op)](*(x if hasattr(x, "pattern") else _array(x) for x in operands))
+
+
+def _called(name: str, operands: list[Any], keywords: dict[str, Any]) -> Expr:
+    call, whole = FUNCTIONS[name]
+
+    def prepared(value: Any, is_whole: bool) -> Any:
+        if is_whole or value is None:
+            return _whole(value)
+        takes_list = isinstance(value, tuple) and name in ("concatenate", "stack")
+        return tuple(map(_array, value)) if takes_list else _array(value)
+
+    args = [prepared(value, i in whole) for i, value in enumerate(operands)]
+    named = {key: prepared(value, key in WHOLE_KEYWORDS) for key, value in keywords.items()}
+    try:
+        return as_expr(call(*args, **named))
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        raise TypeError(f"{name} cannot take these arguments") from None
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_whole, value))
+    if not isinstance(value, Expr):
+        return value
+    steps = walk([value])
+    is_known = not value.shape and all(s.op not in ("variable", "latch", "when", "delayed") for s in steps)
+    if not is_known or sum(step.size for step in steps) > MOST_WORK // 100:
+        raise TraceError("a length, axis or shift must be one whole number that is known before the run")
+    number = float(evaluate([value], {})[0])
+    if not number.is_integer() or abs(number) > 2**53:
+        raise TraceError(f"a length, axis or index must be a whole number, not {number:g}")
+    return int(number)
+
+
+def _indexed(array: Any, parts: tuple[Any, ...]) -> Any:
+    def index(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return _array(part)
+        return _whole(part) if isinstance(part, Expr) and part.op == "constant" and not part.shape else part
+
+    return _array(array)[tuple(map(index, parts))]
