@@ -141,7 +141,7 @@ def merge_assignments(programs: Programs) -> dict[str, Body]:
                 pending.clear()
 
         for statement in body:
-            if not isinstance(statement, Assign):
+            if not isinstance(statement, Assign) or statement.is_in_place:
                 flush()
                 merged.append(statement)
                 continue

@@ -104,6 +104,15 @@ class Assign:
     def formulas(self) -> list[Expr]:
         return [formula for effect in self.effects for formula in effect.formulas]
 
+    @property
+    def is_in_place(self) -> bool:
+        """Whether this only hands a variable to a routine that can update it where it lies."""
+        if len(self.effects) != 1 or not isinstance(store := self.effects[0], Store):
+            return False
+        return (
+            store.value.op == "routine" and store.value.attr.in_place and store.value.args[0] is store.target
+        )
+
     @cached_property
     def reads(self) -> list[Variable]:
         return variables_in(self.formulas)
@@ -189,7 +198,9 @@ def emit(*statements: Statement) -> None:
 
 def assign(values: Mapping[Any, Any], *, fresh: bool = False) -> None:
     """Assign several variables, the keys of `values`, at once."""
-    stores = [Store(v, broadcast_to(cast(value, v.kind), v.shape), fresh) for v, value in values.items() if v.size]
+    stores = [
+        Store(v, broadcast_to(cast(value, v.kind), v.shape), fresh) for v, value in values.items() if v.size
+    ]
     if stores:
         emit(Assign(tuple(stores)))
 

@@ -26,6 +26,8 @@ class Routine:
     ranks: tuple[int, ...]
     shape: Shape
     on_host = False
+    # Whether `out` may be the first operand itself.
+    in_place = False
 
     def evaluate(self, *arrays: Array) -> Any:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Products with sparse matrices, and with vectors that are mostly zero.
+"""Products with sparse matrices.
 
 A matrix's pattern is part of the program. Its values are data, which these formulas rearrange for
 the machine code; that depends on parameters alone, so it is done once.
@@ -7,7 +7,7 @@ the machine code; that depends on parameters alone, so it is done once.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -154,89 +154,6 @@ def _multiply_slice(code: Code, number: Value, pointers: Sequence[Pointer]) -> N
             gathered = gathered.inserted(x[(columns + k)[lane].to("i64")], lane)
         total.set(code.intrinsic("fmuladd", (values + k).load(SLICE), gathered, total.get()))
     (sums + number * SLICE).store(total.get())
-
-
-def _for_each_spike(code: Code, x: Pointer, length: int, add: Callable[[Value, Value], None]) -> None:
-    """Write `add(j, x[j])` for the elements that are not zero, passing over the rest a vector at a time."""
-    with code.range(length, step=code.width) as first:
-        stop = code.intrinsic("smin", first + code.width, length)
-        some = (x + first).load(code.width).differs(0).across("or")
-        with code.if_(some), code.range(first, stop) as j, code.if_(x[j].differs(0)):
-            add(j, x[j])
-
-
-def _clear(code: Code, out: Pointer, length: int) -> None:
-    size, no = code.constant(8 * length, "i64"), code.constant(False, "i1")
-    code.call("llvm.memset.p0.i64", "void", 1, out.address, code.constant(0, "i8"), size, no)
-
-
-@dataclass(frozen=True)
-class SparseSpikeProduct(Product):
-    """Adds up only the columns at which x is not zero."""
-
-    pattern: Pattern
-    ranks = (1, 1, 1, 1)
-
-    @property
-    def shape(self) -> Shape:  # type: ignore[override]
-        return self.pattern.shape[:1]
-
-    def evaluate(self, *arrays: Array) -> Any:
-        order = self.pattern.by_column
-        terms = arrays[0][: order.size] * arrays[1][self.pattern.columns[order]]
-        return np.bincount(self.pattern.rows[order], terms, self.shape[0])
-
-    def emit(self, code: Code, out: Pointer, *operands: Pointer) -> None:
-        values, x, words, starts = operands
-        rows = unpacked(words, self.shape[0])
-
-        def add(column: Value, weight: Value) -> None:
-            with code.range(starts[column], starts[column + 1]) as k:
-                out[rows[k].to("i64")] += values[k] * weight
-
-        _clear(code, out, self.shape[0])
-        _for_each_spike(code, x, self.pattern.shape[1], add)
-
-
-@dataclass(frozen=True)
-class DenseSpikeProduct(Product):
-    """The same for a dense matrix, given flat and column by column."""
-
-    shape: Shape
-    columns: int
-    ranks = (1, 1)
-
-    def evaluate(self, *arrays: Array) -> Any:
-        spikes = np.flatnonzero(arrays[1])
-        return arrays[1][spikes] @ arrays[0].reshape(self.columns, -1)[spikes]
-
-    def emit(self, code: Code, out: Pointer, *operands: Pointer) -> None:
-        (values, x), (rows,) = operands, self.shape
-        whole = rows - rows % code.width
-
-        def add(column: Value, weight: Value) -> None:
-            for start, stop, lanes in ((0, whole, code.width), (whole, rows, 1)):
-                with code.range(start, stop, step=lanes) as i:
-                    (out + i).store((out + i).load(lanes) + (values + column * rows + i).load(lanes) * weight)
-
-        _clear(code, out, rows)
-        _for_each_spike(code, x, self.columns, add)
-
-
-def spike_product(product: Expr, is_sparse: Callable[[Expr], bool], is_fixed: Callable[[Expr], bool]) -> Expr:
-    """`product`, with a cost that follows the spikes if it is a fixed matrix times a sparse vector."""
-    if isinstance(product.attr, RowProduct) and is_sparse(product.args[1]):
-        pattern, (sliced, x) = product.attr.pattern, product.args[:2]
-        order = pattern.by_column
-        values = take_rows(sliced, constant(np.append(pattern.slices[2][order], 0), int), sliced.ndim - 1)
-        starts = np.searchsorted(pattern.columns[order], np.arange(pattern.shape[1] + 1))
-        rows = packed_indices(pattern.rows[order], pattern.shape[0])
-        return SparseSpikeProduct(pattern)(values, x, rows, constant(starts, int))
-    if operands := matrix_and_vector(product):
-        matrix, x = operands
-        if matrix.size > 256 and is_fixed(matrix) and is_sparse(x):
-            return DenseSpikeProduct(product.shape, x.size)(matrix.T.ravel(), x)
-    return product
 
 
 def matrix_and_vector(product: Expr) -> tuple[Expr, Expr] | None:

@@ -64,10 +64,17 @@ class Blueprint:
     """`whole` is the diagram's model, and `model` that of one of its `copies`, if they are split.
 
     With `swept`, the members of a sweep run side by side, and differ in the values of those names.
-    A tile buffers no more than `most_rows` rows of the recording.
+    A tile buffers no more than `most_rows` rows of the recording. A checkpoint may dictate `fewest_split`.
     """
 
-    def __init__(self, netlist: Netlist, settings: Settings, swept: Collection[str], most_rows: int) -> None:
+    def __init__(
+        self,
+        netlist: Netlist,
+        settings: Settings,
+        swept: Collection[str],
+        most_rows: int,
+        fewest_split: float | None,
+    ) -> None:
         shaped = infer_shapes(netlist)
         self._users_blocks = {
             id(s.trace): (p, s) for p, s in shaped.items() if _holds_users_code(netlist.parts[p].block)
@@ -86,7 +93,7 @@ class Blueprint:
             settings.dt is not None and not _needs_solver(model)
         )
         on_host = isinstance(settings.solver, External) and not is_fixed
-        fewest = FEWEST_SPLIT["fixed" if is_fixed else "adaptive"]
+        fewest = fewest_split or FEWEST_SPLIT["fixed" if is_fixed else "adaptive"]
         split = None if on_host else lowering.split_copies(model, is_fixed=is_fixed, fewest=fewest)
         model, self.copies, self.dealing = split or (model, 1, {})
         self.channels = [
@@ -218,7 +225,11 @@ _lock = threading.Lock()
 
 
 def blueprint_for(
-    netlist: Netlist, settings: Settings, swept: Collection[str] = (), most_rows: int = 4096
+    netlist: Netlist,
+    settings: Settings,
+    swept: Collection[str] = (),
+    most_rows: int = 4096,
+    fewest_split: float | None = None,
 ) -> Blueprint:
     recording = (
         settings.record,
@@ -227,11 +238,11 @@ def blueprint_for(
     )
     tuning = vector_width(), *OPTIONAL_PASSES, *OPTIONAL_LOWERINGS, *FEWEST_SPLIT.values()
     stepping = settings.solver, settings.engine, settings.dt is None, settings.stop
-    key = netlist.structure, recording, stepping, tuning, tuple(swept), most_rows
+    key = netlist.structure, recording, stepping, tuning, tuple(swept), most_rows, fewest_split
     with _lock:
         blueprint = _cache.pop(key, None)
     if blueprint is None or not blueprint.is_current(netlist):
-        blueprint = Blueprint(netlist, settings, swept, most_rows)
+        blueprint = Blueprint(netlist, settings, swept, most_rows, fewest_split)
     with _lock:
         _cache[key] = blueprint
         while len(_cache) > MOST_CACHED:

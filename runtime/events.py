@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import or_
@@ -13,6 +14,7 @@ from ..compiler.expr import Expr, Role, Variable, constant, variables_in
 from ..compiler.movement import broadcast_to
 from ..compiler.program import assign, if_, let, while_
 from ..compiler.rewrite import Rewriter, substitute
+from ..compiler.spikes import as_increment
 from ..graph.model import Model
 from ..graph.rules import AT_START, Kind, Rule
 from .faults import Faults, keeps_non_finite
@@ -134,16 +136,30 @@ class Events:
 
     def _reset(self) -> None:
         """Every right-hand side reads the old values, except that changes to one state accumulate."""
+        increments = self._increments()
         values: dict[Variable, Expr] = {}
         for rule in self.resets:
             _, event, value = map(self.in_round, rule.operands)
             if rule.target in values:
                 (value,) = substitute([value], {rule.target: values[rule.target]})
-            values[rule.target] = where(event, value, values.get(rule.target, rule.target))
-        # A reset could hide a value that is not finite, so the old values are checked too.
-        self.faults.unless_finite(state for state, new in values.items() if not keeps_non_finite(state, new))
+            if rule.target not in increments:
+                values[rule.target] = where(event, value, values.get(rule.target, rule.target))
         with self.rebounds.watching():
+            for state, value in increments.items():
+                assign({state: self.in_round(value)})
+            # A reset could hide a value that is not finite, so the old values are checked too.
+            self.faults.unless_finite(
+                state for state, new in values.items() if not keeps_non_finite(state, new)
+            )
             assign(values | self.on_reset)
+
+    def _increments(self) -> dict[Variable, Expr]:
+        """The states that only collect spikes, and that no other reset reads, can change in place."""
+        readers = Counter(variable for rule in self.resets for variable in variables_in(rule.operands))
+        found = {
+            rule.target: as_increment(*rule.operands) for rule in self.resets if readers[rule.target] == 1
+        }
+        return {state: value for state, value in found.items() if value is not None}
 
     def commit(self) -> None:
         """Send this instant's events down their delays, and forget them."""

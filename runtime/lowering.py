@@ -9,7 +9,7 @@ from ..compiler.expr import Expr, Role, Variable, walk
 from ..compiler.movement import unspread
 from ..compiler.panels import panel_product
 from ..compiler.rewrite import Rewriter, inherit_origin, remake
-from ..compiler.sparse import spike_product
+from ..compiler.spikes import spike_product
 from ..compiler.unbatch import Coupled, unbatch
 from ..graph.events import vanishing
 from ..graph.model import Model, is_static
@@ -86,7 +86,7 @@ def hoist_static(model: Model) -> tuple[Model, dict[Variable, Expr]]:
     return model.with_rules(rules), {variable: formula for formula, variable in derived.items()}
 
 
-def split_copies(model: Model, *, is_fixed: bool, fewest: int) -> tuple[Model, int, Dealing] | None:
+def split_copies(model: Model, *, is_fixed: bool, fewest: float) -> tuple[Model, int, Dealing] | None:
     """The model of one copy and the number of copies, if there are many and they do not interact."""
     states = [r.target for r in model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.HOLD, Kind.RESET) if r.target.shape]
     count = max(states, key=lambda state: state.size).shape[0] if states else 0

@@ -14,7 +14,8 @@ from blockwire.compiler.interpreter import evaluate
 from blockwire.compiler.machine import Machine
 from blockwire.compiler.program import assign, if_, let, while_, written
 from blockwire.compiler.roots import root
-from blockwire.compiler.sparse import Pattern, SparseMatrix, spike_product
+from blockwire.compiler.sparse import Pattern, SparseMatrix
+from blockwire.compiler.spikes import spike_product
 from blockwire.compiler.unbatch import Coupled, unbatch
 
 

@@ -119,6 +119,8 @@ class AssignmentWriter:
                 else:
                     copy(piece, whole.part(part, piece.ndim))
         for effect in effects:
+            if self.places.get(effect.formulas[0]) is self.places.get(effect.targets[0], ()):
+                continue  # A routine has updated it in place.
             if effect in late:
                 for formula in filter(np.ndim, effect.formulas):
                     copy(formula, kept.setdefault(formula, self._keep(formula)))
@@ -227,9 +229,12 @@ class AssignmentWriter:
 
     def _call_routine(self, expr: Expr) -> None:
         routine = expr.attr
-        self.places[expr] = result = self._allocate(expr.shape, float, None)
-        ranks = (len(routine.shape), *routine.ranks)
-        places = (result, *map(self._dense, expr.args, routine.ranks))
+        operands = list(map(self._dense, expr.args, routine.ranks))
+        in_place = (
+            self.statement.is_in_place and self.statement.formulas[0] is expr and not self.is_small(expr)
+        )
+        self.places[expr] = operands[0] if in_place else self._allocate(expr.shape, float, None)
+        ranks, places = (len(routine.shape), *routine.ranks), (self.places[expr], *operands)
         with ExitStack() as loops:
             index = [loops.enter_context(self.code.range(n)) for n in routine.copies(expr)]
             pointers = []

@@ -208,7 +208,7 @@ class Cell:
 
     @property
     def padded(self) -> int:
-        """LLVM carries a vector from one block to the next lane by lane, unless its length is a power of two."""
+        """LLVM carries a vector between blocks lane by lane, unless its length is a power of two."""
         return 1 << (self.lanes - 1).bit_length()
 
     @property

@@ -1,0 +1,136 @@
+"""Random array programs as machine code, against the interpreter and between guard pages.
+
+BLOCKWIRE_RANDOM_PROGRAMS=first:stop tries other seeds than the few that run by default.
+"""
+
+import ctypes
+import mmap
+import os
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from blockwire.compiler import machine
+from blockwire.compiler.arithmetic import cast, where
+from blockwire.compiler.executable import Executable
+from blockwire.compiler.expr import Role, Variable
+from blockwire.compiler.movement import take_rows
+from blockwire.compiler.program import Append, Assign, assign, emit, if_, put, written
+
+SEEDS = range(*map(int, os.environ.get("BLOCKWIRE_RANDOM_PROGRAMS", "0:60").split(":")))
+LENGTHS = (1, 2, 3, 5, 8, 9, 17, 33, 67)
+
+
+def guarded(size):
+    """Memory that ends where a page begins which the process may not touch, and has another before it."""
+    page = mmap.PAGESIZE
+    inside = -(-size // page) * page
+    pages = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
+    for start in (0, page + inside):
+        address = ctypes.c_void_p(pages.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    return pages[page + inside - size : page + inside]
+
+
+class Program:
+    def __init__(self, rng):
+        self.rng = rng
+        m, n = (int(length) for length in rng.choice(LENGTHS, 2))
+        shapes = [(), (m,), (n,), (n,), (m, n), (m, n), (n, m), (2, m, n)]
+        self.states = [Variable("x", shape, float, Role.STATE) for shape in shapes]
+        self.table = Variable("table", (5, n), float, Role.STATE, row_axis=0)
+        self.wild = Variable("wild", (n,), float, Role.STATE)
+        self.pool = [*self.states, self.table]
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def move(self, a, b):
+        axis = int(self.rng.integers(max(a.ndim, 1)))
+        start, step = int(self.rng.integers(3)), self.pick([1, 1, 2, -1])
+        return self.pick(
+            [
+                lambda: np.tanh(a * b) + 0.5,
+                lambda: where(a > b + 0.1, a - 1, np.sin(b)),
+                lambda: np.maximum(a, b) - (a < 0.3),
+                lambda: a[(*[slice(None)] * axis, slice(start, None, step))],
+                lambda: a[(*[slice(None)] * axis, start)],
+                lambda: a.T,
+                lambda: a[..., None] * b if a.size * b.size < 5000 else a,
+                lambda: np.mean(a, axis) + a.max(),
+                lambda: cast((a > 1).any(axis), float),
+                lambda: np.tanh(a @ b),
+                lambda: np.concatenate([a, b], axis),
+                lambda: np.roll(a, start + 1, axis),
+                lambda: a.reshape(a.shape[::-1]),
+                lambda: np.sort(a, axis),
+                lambda: take_rows(a, cast(b * 3, int), axis) if 1 < a.size < 5000 / b.size else a,
+                lambda: take_rows(a, cast(self.wild, int), axis) * 0 if 1 < a.size < 300 else a,
+            ]
+        )()
+
+    def grow(self, count):
+        while count:
+            try:
+                new = self.move(self.pick(self.pool[-6:]), self.pick(self.pool))
+            except (ValueError, IndexError):
+                continue
+            if 0 < new.size < 20_000:
+                self.pool.append(new)
+                count -= 1
+
+    def like(self, shape):
+        fitting = [expr for expr in self.pool if expr.shape == shape]
+        return self.pick(fitting[-3:]) + self.pick(self.pool).mean() * self.pick([0, 1])
+
+    def write(self):
+        self.grow(12)
+        self.results = [Variable("y", expr.shape, float, Role.STATE) for expr in self.pool[-4:]]
+        changes = {state: self.like(state.shape) for state in self.states if self.rng.random() < 0.6}
+        assign(changes | dict(zip(self.results, self.pool[-4:], strict=True)))
+        with if_(self.states[0] > 0):
+            state = self.pick(self.states)
+            assign({state: self.like(state.shape)})
+            put(
+                self.table,
+                cast(self.states[1][0] * 4 + 2, int),
+                self.like(self.wild.shape),
+                self.states[2][0] > -1,
+            )
+        self.count = Variable("count", (), int, Role.BUFFER)
+        log = Variable("positions", (40,), int, Role.BUFFER)
+        emit(Assign((Append(self.count, log, (), self.pick(self.states) > 0.4, ()),)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_program(seed, monkeypatch):
+    monkeypatch.setenv("BLOCKWIRE_VECTOR_WIDTH", str((8, 4, 2)[seed % 3]))
+    if sys.platform != "win32":
+        monkeypatch.setattr(machine, "allocate", guarded)
+    program = Program(np.random.default_rng(seed))
+    with written() as draft:
+        program.write()
+    lanes = program.pick([None, None, 3, 16])
+    inputs = [*program.states, program.table]
+    varying = [variable for variable in inputs if program.rng.random() < 0.5]
+    watched = [*inputs, *program.results, program.count]
+
+    def run(compiled):
+        executable = Executable(
+            {"main": draft.body},
+            compiled=compiled,
+            lanes=lanes,
+            varying=varying,
+            keep=[*watched, program.wild],
+        )
+        memory, rng = machine.Machine(executable), np.random.default_rng(seed)
+        for variable in (executable.widened.get(v, v) for v in inputs):
+            memory[variable][0] = rng.standard_normal(variable.shape)
+        memory[program.wild][0] = rng.choice([np.nan, np.inf, -1e30, 1e18, -3, 1e5], program.wild.shape)
+        memory.run("main")
+        return [memory[executable.widened.get(v, v)][0] for v in watched]
+
+    for found, wanted in zip(run(True), run(False), strict=True):
+        assert_allclose(found, wanted, rtol=1e-9, atol=1e-11)
