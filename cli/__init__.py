@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..errors import BlockwireError
-from . import catalogue, check, draw, explain, run
+from . import catalogue, check, draw, explain, run, sweep
 
 # What a shell reports for a command that Ctrl-C ended.
 INTERRUPTED = 130
@@ -35,7 +35,7 @@ def main() -> None:
     """
 
 
-for command in (run.run, check.check, draw.draw, explain.explain):
+for command in (run.run, sweep.sweep, check.check, draw.draw, explain.explain):
     main.add_command(command)
 for command in (catalogue.blocks, catalogue.diagrams, catalogue.schema):
     main.add_command(command)

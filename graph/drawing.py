@@ -115,7 +115,8 @@ class _Page:
             frame = _inches(width + 2 * margin, height + 2 * margin)
             self.graph.add_node(f"frame {self.prefix}", pos=self._at(width / 2, height / 2), **frame)
         for box in sheet.boxes:
-            self.graph.add_node(self.prefix + box.name, pos=self._at(*layout.centres[box.name]))
+            hidden = {"shape": "point", "style": "invis", "width": 0.01} if box.role is Role.TIP else {}
+            self.graph.add_node(self.prefix + box.name, pos=self._at(*layout.centres[box.name]), **hidden)
         self._add_wires(layout, {box.name: box for box in sheet.boxes})
 
     def _at(self, x: float, y: float) -> str:
@@ -124,11 +125,9 @@ class _Page:
     def _add_box(self, box: Box, inputs: list[str], outputs: list[str]) -> Point:
         """Make a box's node, with room for the names of its ports, and return its size."""
         name = self.prefix + box.name
-        if box.role is Role.TIP:
-            self.graph.add_node(name, shape="point", style="invis", width=0.01)
-            return 0, 0
         left, right = (
-            2 * PADDING + max((round(measured(_port_label(box, p))[0]) for p in ports if p), default=-PADDING)
+            3 * PADDING
+            + max((round(measured(_port_label(box, p))[0]) for p in ports if p), default=-2 * PADDING)
             for ports in (inputs, outputs)
         )
         label = table([f'<td width="{left}"></td><td>{_contents(box)}</td><td width="{right}"></td>'])
@@ -155,7 +154,7 @@ class _Page:
             if wire.input:
                 self._label(_port_label(target, wire.input), route[-1], RIGHT, PADDING + _inset(target))
             if wire.index:
-                self._label(styled(wire.index, 9, INK), route[-1], LEFT, ARROW_LENGTH + 2, rise=8)
+                self._label(styled(wire.index, 9, INK), route[-1], LEFT, ARROW_LENGTH + 2, rise=9)
             if wire.output and wire.net not in labelled:
                 self._label(_port_label(source, wire.output), route[0], LEFT, PADDING + _inset(source))
             if wire.shape and wire.net not in labelled:

@@ -7,6 +7,7 @@ between columns. Lengths are in points, and heights grow upwards.
 
 from __future__ import annotations
 
+import random
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ STUB = 12
 ARROW_LENGTH = 8
 GAP = 18
 LEFT, RIGHT = -1, 1
+MOST_ATTEMPTS, SEARCHED_NODES = 24, 800
 
 
 class Pin(NamedTuple):
@@ -55,9 +57,40 @@ class Layout:
 
 
 def lay_out(sheet: Sheet, size_of: Sizer) -> Layout:
+    """Graphviz's order depends on how it meets the nodes, so a small sheet takes the best of several."""
     if not sheet.boxes:
         return Layout()
-    plan = _Plan(sheet, size_of)
+    first = _Plan(sheet, size_of, 0)
+    attempts = min(MOST_ATTEMPTS, SEARCHED_NODES // len(first.column))
+    plans = [first, *(_Plan(sheet, size_of, seed) for seed in range(1, attempts))]
+    layouts = [_routed(plan) for plan in plans]
+    return min(layouts, key=_untidiness) if attempts > 1 else layouts[0]
+
+
+def _untidiness(layout: Layout) -> tuple[int, ...]:
+    """Crossings count most, then numbered inputs out of order, feedback along the top, and steps."""
+    level, upright = set(), set()
+    for wire, route in layout.routes.items():
+        for (x, y), (next_x, next_y) in pairwise(route):
+            if y == next_y:
+                level.add((wire.net, y, min(x, next_x), max(x, next_x)))
+            else:
+                upright.add((wire.net, x, min(y, next_y), max(y, next_y)))
+    crossings = {
+        (x, y)
+        for net, y, left, right in level
+        for other, x, bottom, top in upright
+        if left < x < right and bottom < y < top and net != other
+    }
+    numbered = sorted(
+        (w.target, w.input, r[-1][1]) for w, r in layout.routes.items() if w.input[-1:].isdigit()
+    )
+    swaps = sum(a[0] == b[0] and a[2] < b[2] for a, b in pairwise(numbered))
+    overhead = sum(layout.routes[wire][2][1] > layout.routes[wire][0][1] for wire in layout.feedback)
+    return len(crossings), swaps, overhead, round(sum(top - bottom + GAP for _, _, bottom, top in upright))
+
+
+def _routed(plan: _Plan) -> Layout:
     spots, tracks, centres = plan.spread_out()
     routes = {}
     for wire, hops in plan.hops.items():
@@ -65,9 +98,18 @@ def lay_out(sheet: Sheet, size_of: Sizer) -> Layout:
         for joint, _, end in hops:
             route += [(tracks[joint], route[-1][1]), (tracks[joint], spots[end][1]), spots[end]]
     corners = [(x + plan.size[name][0] / 2, y + plan.size[name][1] / 2) for name, (x, y) in centres.items()]
+    for wire in plan.loose:
+        x, y = spots[Pin(wire.source, wire.output, RIGHT)]
+        centres[wire.target] = x + _lead(wire) + STUB, y
+        routes[wire] = [(x, y), centres[wire.target]]
     corners += [point for route in routes.values() for point in route]
     size = max(x for x, _ in corners), max(y for _, y in corners)
     return Layout(size, centres, routes, _forks(routes), plan.feedback)
+
+
+def _lead(wire: Wire) -> float:
+    """How far a wire runs before it may turn, to leave room for its width."""
+    return STUB + LETTER_WIDTH * len(wire.width)
 
 
 def _feedback(sheet: Sheet) -> set[Wire]:
@@ -89,11 +131,9 @@ def _columns(sheet: Sheet, feedback: set[Wire]) -> dict[str, int]:
     graph.add_nodes_from(box.name for box in sheet.boxes)
     graph.add_edges_from((wire.source, wire.target) for wire in sheet.wires if wire not in feedback)
     column = {name: n for n, names in enumerate(nx.topological_generations(graph)) for name in names}
-    terminals = {box.name for box in sheet.boxes if box.role is Role.TERMINAL}
-    column |= dict.fromkeys((name for name in terminals if graph.pred[name]), max(column.values()))
     for name in reversed(column):
         # A box moves up to those that it feeds, unless that would stretch more wires than it shortens.
-        if name not in terminals and graph.out_degree(name) >= max(graph.in_degree(name), 1):
+        if graph.out_degree(name) >= max(graph.in_degree(name), 1):
             column[name] = min(column[reader] for reader in graph[name]) - 1
     return column
 
@@ -101,7 +141,14 @@ def _columns(sheet: Sheet, feedback: set[Wire]) -> dict[str, int]:
 class _Plan:
     """A node is a box or a lane. A wire is a list of hops, each between two pins of one channel."""
 
-    def __init__(self, sheet: Sheet, size_of: Sizer) -> None:
+    def __init__(self, sheet: Sheet, size_of: Sizer, seed: int) -> None:
+        # A loose end is only a short arrow, so it takes no place in a column.
+        tips = {box.name for box in sheet.boxes if box.role is Role.TIP}
+        self.loose = [wire for wire in sheet.wires if wire.target in tips]
+        sheet = Sheet(
+            tuple(box for box in sheet.boxes if box.name not in tips),
+            tuple(wire for wire in sheet.wires if wire.target not in tips),
+        )
         self.feedback = _feedback(sheet)
         self.column = _columns(sheet, self.feedback)
         self.hops = {wire: self._hops(wire) for wire in sheet.wires}
@@ -109,17 +156,19 @@ class _Plan:
         for hops in self.hops.values():
             for joint, start, end in hops:
                 self.joints[joint] |= {start: None, end: None}
-        order = self._order()
+        order = self._order(seed)
 
         # Ports can come in any order, so they follow that of their wires and add no crossings.
         self.ports: dict[tuple[str, int], list[str]] = defaultdict(list)
         for joint in sorted(self.joints, key=lambda joint: -order[str(joint)]):
             for pin in self.joints[joint]:
                 self.ports[pin.node, pin.faces].append(pin.port)
+        for wire in self.loose:
+            self.ports[wire.source, RIGHT].append(wire.output)
         self.size: dict[str, Point] = dict.fromkeys(self.column, (0, 0))
         for box in sheet.boxes:
             self.size[box.name] = size_of(box, self.ports[box.name, LEFT], self.ports[box.name, RIGHT])
-        self.tips = {box.name for box in sheet.boxes if box.role is Role.TIP}
+        self.outputs = {wire.target for wire in sheet.wires if not wire.input}
         self.stacks: list[list[str]] = [[] for _ in range(max(self.column.values()) + 2)]
         for name in sorted(self.column, key=order.__getitem__):
             self.stacks[self.column[name]].append(name)
@@ -137,20 +186,25 @@ class _Plan:
             for start, end in zip(pins[::2], pins[1::2], strict=True)
         ]
 
-    def _order(self) -> dict[str, float]:
-        """Heights of nodes and joints at which few wires cross."""
+    def _order(self, seed: int) -> dict[str, float]:
+        """Heights of nodes and joints at which few wires cross. Seed 0 starts from the order of adding."""
+        nodes = list(self.column)
+        edges = [(pin.node, str(joint))[:: pin.faces] for joint, pins in self.joints.items() for pin in pins]
+        if seed:
+            random.Random(seed).shuffle(nodes)
+            random.Random(seed).shuffle(edges)
         graph = pygraphviz.AGraph(directed=True, rankdir="LR", splines="none", mclimit=4, nslimit=0.01)
         graph.node_attr.update(shape="point")
-        graph.add_nodes_from(self.column)
-        for joint, pins in self.joints.items():
-            graph.add_edges_from((pin.node, str(joint))[:: pin.faces] for pin in pins)
+        graph.add_nodes_from(nodes)
+        graph.add_edges_from(edges)
         graph.layout("dot")
-        return {str(node): float(node.attr["pos"].split(",")[1]) for node in graph}
+        # Graphviz puts what it meets first at the bottom.
+        return {str(node): -float(node.attr["pos"].split(",")[1]) for node in graph}
 
     def _rise(self, pin: Pin) -> float:
-        """How far a pin lies above the centre of its node."""
-        ports = self.ports[pin.node, pin.faces]
-        return PORT_PITCH * ((len(ports) - 1) / 2 - ports.index(pin.port))
+        """How far a pin lies above its node's centre. The first input is level with the first output."""
+        rows = max(len(self.ports[pin.node, faces]) for faces in (LEFT, RIGHT))
+        return PORT_PITCH * ((rows - 1) / 2 - self.ports[pin.node, pin.faces].index(pin.port))
 
     def _heights(self) -> dict[str, float]:
         gaps = [
@@ -184,16 +238,22 @@ class _Plan:
             ]
             numbers, step = assign_tracks(trunks)
             lift += step
-            widths = [len(wire.width) for wire in self.hops if self.column[wire.source] == channel - 1]
+            leads = [_lead(wire) for wire in self.hops if self.column[wire.source] == channel - 1]
+            leads += [
+                _lead(wire) + STUB + TRACK_PITCH
+                for wire in self.loose
+                if self.column[wire.source] == channel - 1
+            ]
             indices = [len(wire.index) for wire in self.hops if self.column[wire.target] == channel]
-            x += STUB + LETTER_WIDTH * max(widths, default=0) if channel else 0
+            x += max(leads, default=0)
             tracks |= {joint: x + TRACK_PITCH * number for joint, number in zip(joints, numbers, strict=True)}
             if joints:
                 x += TRACK_PITCH * max(numbers) + STUB + ARROW_LENGTH + LETTER_WIDTH * max(indices, default=0)
 
             widest = max((self.size[name][0] for name in stack), default=0)
             for name in stack:
-                centres[name] = middle, y = x + (0 if name in self.tips else widest / 2), heights[name] + lift
+                room = self.size[name][0] if name in self.outputs else widest
+                centres[name] = middle, y = x + room / 2, heights[name] + lift
                 for faces in (LEFT, RIGHT):
                     for pin in (Pin(name, port, faces) for port in self.ports[name, faces]):
                         spots[pin] = middle + faces * self.size[name][0] / 2, round(y + self._rise(pin), 1)

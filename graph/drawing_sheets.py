@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import textwrap
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from .block import Block
 from .diagram import Diagram
 from .drawing_signals import Signals, open_inputs
 from .subsystem import Subsystem
-from .values import as_json
+from .values import Sparse, as_json
 
 # More than this is unreadable on one page, and slow to lay out.
 MOST_BLOCKS = 200
@@ -69,7 +70,7 @@ class Wire:
 
     @property
     def width(self) -> str:
-        return "\N{MULTIPLICATION SIGN}".join(map(str, self.shape))
+        return by(self.shape)
 
 
 @dataclass(frozen=True)
@@ -131,15 +132,16 @@ def _owner(port: str) -> str:
 def _loose_outputs(
     diagram: Diagram, blocks: Mapping[str, Block], wires: list[Wire]
 ) -> Iterator[tuple[str, str]]:
-    """The outputs that end a chain: those that are recorded, or else the main one."""
+    """The outputs with no wire that still matter: those that are recorded, or that end a chain."""
     record = diagram.run.get("record")
     recorded = {str(port).partition("[")[0] for port in record} if isinstance(record, list | tuple) else set()
-    sources = {wire.source for wire in wires}
+    wired, sources = {wire.net for wire in wires}, {wire.source for wire in wires}
     for name, block in blocks.items():
-        if name not in sources:
-            ports, main = block.output_names, main_port(block.output_names, "y")
-            wanted = [p for p in ports if f"{name}.{p}" in recorded or (p == main and name in recorded)]
-            yield from ((name, port) for port in wanted or ([main] if main else ports[:MOST_LINES]))
+        ports, main = block.output_names, main_port(block.output_names, "y")
+        wanted = [p for p in ports if f"{name}.{p}" in recorded or (p == main and name in recorded)]
+        if not wanted and name not in sources:
+            wanted = [main] if main else ports
+        yield from ((name, port) for port in wanted[:MOST_LINES] if (name, port) not in wired)
 
 
 def _box(name: str, block: Block, known: Mapping[str, Any]) -> Box:
@@ -163,10 +165,15 @@ def _box(name: str, block: Block, known: Mapping[str, Any]) -> Box:
         given.pop("signs", None)
         symbols = tuple(zip(block.input_names, signs.replace("-", "\N{MINUS SIGN}"), strict=True))
 
-    values = [key if isinstance(v, str) and v == key else f"{key} = {_brief(v)}" for key, v in given.items()]
+    values = [f"{key} = {_brief(value)}" for key, value in given.items() if _brief(value) != key]
+    lines = [part for line in equations for part in _wrapped(line.partition("#")[0])]
     # A name that was made up says nothing that the type does not.
     title = "" if name.startswith("_") else name
-    return Box(name, role, title, kind, _few(equations), _few(_packed(values)), shortened(clock), symbols)
+    return Box(name, role, title, kind, _few(lines), _few(_packed(values)), shortened(clock), symbols)
+
+
+def _wrapped(equation: str) -> list[str]:
+    return textwrap.wrap(equation, LONGEST_LINE - 10, subsequent_indent=" " * 6, max_lines=3)
 
 
 def _packed(values: list[str]) -> list[str]:
@@ -197,10 +204,17 @@ def _brief(value: Any) -> str:
         return path.name
     if callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
-    if shape := getattr(value, "shape", None):
-        return "\N{MULTIPLICATION SIGN}".join(map(str, shape)) + " values"
-    written = as_json(value, None)
-    return str(written.get("random", "array") if isinstance(written, dict) else written)
+    if isinstance(value, np.ndarray | Sparse):
+        return f"{by(value.shape)} numbers"
+    if isinstance(written := as_json(value, None), dict):
+        shape = written.get("shape") or ()
+        how = _brief(written["value"]) if "value" in written else written.get("random", "numbers")
+        return f"{how}, {by(shape)}" if isinstance(shape, list) else str(how)
+    return str(written)
+
+
+def by(shape: Iterable[Any]) -> str:
+    return "\N{MULTIPLICATION SIGN}".join(map(str, shape))
 
 
 def shortened(text: str, longest: int = LONGEST_LINE) -> str:
