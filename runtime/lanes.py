@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,9 +86,9 @@ class Lanes:
         if len(lanes) == 1:
             tiled[...] = lanes[0]
         else:
-            spare = np.repeat(lanes[-1:], self.machine.tiles * self.width - self.count, axis=0)
-            spread = np.concatenate([lanes, spare]).reshape(-1, self.width, *variable.shape)
-            tiled[...] = spread[: len(tiled), : tiled.shape[1]]
+            if spare := self.machine.tiles * self.width - self.count:
+                lanes = np.concatenate([lanes, np.repeat(lanes[-1:], spare, axis=0)])
+            tiled[...] = lanes.reshape(-1, self.width, *variable.shape)[: len(tiled), : tiled.shape[1]]
 
     def write_whole(self, variable: Variable, value: Array) -> None:
         """`value` has a first axis of members or of 1, and then the shape that the diagram gives it."""
@@ -136,6 +136,40 @@ class Lanes:
                 taken[variable] = value
         for variable, value in taken.items():
             self.write(variable, value)
+
+    def pending_events(self) -> dict[str, tuple[Array, Array, Array]]:
+        """The logged events that no run has taken yet: their positions through all lanes, times and sizes."""
+        found = {}
+        for port, log in self.build.timeline.recorder.logs.items():
+            machine, size = self.machine, log.formula.size
+            tile, entry = np.nonzero(np.arange(log.positions.size) < machine[log.count][:, None])
+            positions = machine[log.positions][tile, entry] + tile * self.width * size
+            if (real := positions < self.count * size).any():
+                tile, entry = tile[real], entry[real]
+                found[port] = (
+                    positions[real],
+                    machine[log.times][tile, entry],
+                    machine[log.sizes][tile, entry],
+                )
+        return found
+
+    def log_events(self, port: str, columns: Sequence[Any]) -> None:
+        """Put back what `pending_events` gave."""
+        log, machine, positions = self.build.timeline.recorder.logs[port], self.machine, columns[0]
+        size = log.formula.size
+        try:
+            if positions.dtype.kind != "i" or positions.min() < 0 or positions.max() >= self.count * size:
+                raise ValueError
+            tiles, places = np.divmod(positions, self.width * size)
+            for tile in np.unique(tiles):
+                own = tiles == tile
+                for variable, column in zip(
+                    (log.positions, log.times, log.sizes), (places, *columns[1:]), strict=True
+                ):
+                    machine[variable][tile, np.arange(own.sum())] = column[own]
+                machine[log.count][tile] = own.sum()
+        except (AttributeError, IndexError, TypeError, ValueError):
+            raise DiagramError(f"the events of {port} do not fit") from None
 
 
 def ring_of(variable: Variable, rings: Iterable[Ring]) -> Ring | None:

@@ -34,7 +34,7 @@ class Runner:
         self.lanes.load(self.inputs, Role.PARAMETER)
         self._first_state: Array | None = None
         self._is_slow = self.may_use_threads = True
-        self.reset()
+        self.lanes.load(self.inputs, Role.STATE)
 
     def reset(self, *, changed: bool = False) -> None:
         """Back to t = 0. `changed` says that parameters have been set since the last time."""
@@ -124,7 +124,10 @@ class Runner:
     def _slice(self) -> int:
         """Returns the most urgent status of any lane."""
         blueprint, lanes, timeline = self.blueprint, self.lanes, self.lanes.build.timeline
-        self.before_slice, passes = lanes.machine.state.copy(), blueprint.passes / lanes.machine.tiles
+        # A sweep goes back only for a log that overflows. Its failed members are explained by runs of their own.
+        may_go_back = timeline.recorder.logs or not blueprint.swept
+        self.before_slice = lanes.machine.state.copy() if may_go_back else lanes.machine.state
+        passes = blueprint.passes / lanes.machine.tiles
         started = time.perf_counter()
         try:
             self.attempt(max(passes, 1))

@@ -20,7 +20,8 @@ from ..runtime.recording import Recording, Times
 from ..runtime.runner import Runner
 from ..runtime.settings import Settings
 from ..runtime.statistics import statistics
-from ..scope.result import Events, Statistics
+from ..scope.events import Events
+from ..scope.result import Statistics
 from .summary import Tally, tallies_of
 
 MEMBER = " member"
@@ -170,7 +171,7 @@ class Job:
             for channel in self.events:
                 events = recording.events(channel)
                 assert events.member is not None
-                kept = taken(events, ~np.isin(events.member, failed))
+                kept = events.where(~np.isin(events.member, failed))
                 outcome.events[channel.name] = replace(kept, member=batch.members[kept.member])
         return outcome
 
@@ -206,13 +207,6 @@ def _failures(runner: Runner) -> dict[int, str]:
         when = "some time" if timeline.manner.is_fixed else f"t = {times[lane]:.10g}"
         failures[lane // runner.blueprint.copies] = message.replace("t = {t}", when)
     return failures
-
-
-def taken(events: Events, chosen: Array) -> Events:
-    assert events.member is not None
-    return Events(
-        events.t[chosen], events.index[chosen], events.size[chosen], events.shape, events.member[chosen]
-    )
 
 
 def total(parts: Iterable[Statistics | None], solver: str) -> Statistics:

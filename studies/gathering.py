@@ -11,8 +11,9 @@ import numpy as np
 from ..compiler.expr import Array
 from ..errors import SimulationError
 from ..runtime.limits import check_fits
-from ..scope.result import Events, Result, Statistics
-from .batches import Outcome, taken, total
+from ..scope.events import Events
+from ..scope.result import Result, Statistics
+from .batches import Outcome, total
 from .plan import Plan
 from .summary import Summary, Tallies
 
@@ -94,13 +95,14 @@ class Gathering:
         self.is_done[positions] = True
         self.done += outcome.count
 
-    def result(self) -> Result | Summary:
+    def result(self, overrides: Mapping[str, Any]) -> Result | Summary:
         plan, times = self.plan, self.job.times
-        t, members = times.between(0, times.count), plan.members.plain()
+        t, members = times.between(0, times.count), plan.members.columns
         about: dict[str, Any] = {
             "statistics": total(map(self.statistics.get, sorted(self.statistics)), plan.settings.solver.name),
             "held": frozenset(channel.name for channel in self.job.blueprint.channels if channel.is_held),
             "diagram": plan.diagram,
+            "overrides": overrides,
         }
         if self.job.is_summary:
             spreads = {name: tallies.spread() for name, tallies in self.tallies.items()}
@@ -130,4 +132,4 @@ def _joined(parts: list[Events]) -> Events:
         np.concatenate([getattr(part, name) for part in parts]) for name in ("t", "index", "size", "member")
     )
     shape = max((part.shape for part in parts), key=math.prod)
-    return taken(Events(t, index, size, shape, member), np.argsort(member, kind="stable"))
+    return Events(t, index, size, shape, member).in_order()

@@ -34,13 +34,6 @@ class Members:
         values = ", ".join(f"{name} = {_brief(value)}" for name, value in self.values(member).items())
         return f"member {member} ({values})" if values else f"member {member}"
 
-    def plain(self) -> dict[str, Array]:
-        """The columns with objects as text, so that they can be written without pickle."""
-        return {
-            name: np.array([str(value) for value in column]) if column.dtype == object else column
-            for name, column in self.columns.items()
-        }
-
 
 def _brief(value: Any) -> str:
     text = f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).split())

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..compiler.expr import Array
 from ..errors import DiagramError
+from ..scope.names import located, not_recorded
 from ..scope.result import Result
 from ..writing import replacing
 
@@ -160,8 +161,10 @@ class Summary(Mapping[str, Spread]):
         self.t, self.statistics = mean.t, mean.statistics
 
     def __getitem__(self, port: Any) -> Spread:
-        mean = self.mean[port]
-        return next(spread for spread in self._spreads.values() if spread.mean is mean)
+        found = located(self.mean.diagram, port, self._spreads)
+        if found is None or found[1]:
+            raise not_recorded(self.mean.diagram, port, self._spreads)
+        return self._spreads[found[0]]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._spreads)

@@ -87,7 +87,7 @@ def sweep(
                     journal.write(outcome)
                 gathering.add(outcome)
                 advance_to(gathering.done)
-    result = gathering.result()
+    result = gathering.result(settings)
     if journal:
         journal.finish(result)
     if gathering.failures:

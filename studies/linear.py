@@ -1,0 +1,179 @@
+"""A diagram as a linear state-space model about one point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..compiler.expr import Array, Expr, Variable, variables_in
+from ..compiler.rewrite import Rewriter
+from ..errors import DiagramError, within
+from ..graph.addresses import Address
+from ..graph.diagram import Diagram
+from ..graph.feeds import Feed, Pick
+from ..graph.ports import Port
+from ..graph.rules import Kind
+from ..runtime.limits import check_fits
+from ..runtime.simulation import Simulation
+from ..scope.names import element_names
+from .equations import Equations, Point, flat
+from .inlets import Inlets, with_inputs_at_zero
+from .steady import SteadyState, set_states
+from .sweeping import snapshot_of
+
+
+@dataclass(frozen=True, eq=False)
+class Linearization:
+    """x' = A x + B u and y = C x + D u, for small departures. With a `dt`, x' is the state at the next tick.
+
+    `states`, `inputs` and `outputs` name the elements of x, u and y.
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    states: list[str]
+    inputs: list[str]
+    outputs: list[str]
+    dt: float | None = None
+
+    @property
+    def eigenvalues(self) -> Array:
+        return np.linalg.eigvals(self.A)
+
+    def to_scipy(self) -> Any:
+        """As a scipy.signal.StateSpace."""
+        from scipy.signal import StateSpace
+
+        if not self.inputs or not self.outputs:
+            raise DiagramError("a StateSpace needs inputs and outputs. Name some when you linearize")
+        return StateSpace(self.A, self.B, self.C, self.D, **({"dt": self.dt} if self.dt else {}))
+
+
+def linearize(
+    diagram: Diagram,
+    /,
+    inputs: Iterable[Any] | None = None,
+    outputs: Iterable[Any] | None = None,
+    *,
+    at: Mapping[Any, Any] | Simulation | None = None,
+    **settings: Any,
+) -> Linearization:
+    """Exact derivatives at the initial state, or `at` a steady state, a Simulation's state or given states.
+
+    An input is a parameter, a port to add a signal to, or an input of the diagram. Both lists default to
+    the diagram's own.
+    """
+    diagram = snapshot_of(diagram)
+    ins = _listed(diagram.inputs if inputs is None else inputs)
+    outs = _listed(diagram.outputs if outputs is None else outputs)
+    own_outputs, diagram = diagram.outputs, with_inputs_at_zero(diagram)
+    if isinstance(at, Simulation):
+        diagram, settings = diagram.with_parameters(at._changes), {"dt": at.settings.dt, **settings}
+    point = Point.at_start(diagram, settings)
+    with within(diagram.source), within("inputs"):
+        inlets = Inlets(diagram, point, ins)
+    if inlets.is_changed:
+        point = Point.at_start(inlets.diagram, settings)
+    with within(diagram.source):
+        with within("at"):
+            _move(point, at)
+        with within("outputs"):
+            shown = [_output(point, inlets.renamed, own_outputs.get(name, name)) for name in outs]
+        names = [n for name, f in zip(outs, shown, strict=True) for n in element_names(name, f.shape)]
+        return _linearized(point, inlets, shown, names)
+
+
+def _listed(names: Any) -> list[str]:
+    return [str(name) for name in ([names] if isinstance(names, str | Port) else names)]
+
+
+def _move(point: Point, at: Any) -> None:
+    if isinstance(at, SteadyState | Simulation):
+        states = at.states if isinstance(at, SteadyState) else Point(at).states
+        for state in (rule.target for rule in point.model.of(Kind.DERIVATIVE, Kind.NEXT)):
+            if state.name not in states or states[state.name].shape[::-1][: state.ndim] != state.shape[::-1]:
+                raise DiagramError(
+                    f"is of another diagram: it has no state {state.name} of shape {state.shape}"
+                )
+        point.states |= states
+    elif isinstance(at, Mapping):
+        set_states(point, at)
+    elif at is not None:
+        raise DiagramError(
+            f"must be a steady state, a Simulation or a mapping from state to value, not {at!r}"
+        )
+
+
+def _output(point: Point, renamed: Mapping[str, str], name: str) -> Expr:
+    address: Address = point.model.address(name)
+    if address.path in point.model.events:
+        raise DiagramError(f"{address.path} is an event, which has no derivative")
+    formula = point.model.ports[renamed.get(address.path, address.path)]
+    try:
+        return Feed(None, "", tuple(map(Pick, address.keys))).deliver(formula, 0)[0]
+    except (IndexError, ValueError) as error:
+        raise DiagramError(f"{address}: {error}") from None
+
+
+def _linearized(point: Point, inlets: Inlets, outputs: list[Expr], output_names: list[str]) -> Linearization:
+    model, dt = point.model, None
+    rules, knobs = model.of(Kind.DERIVATIVE), [model.parameters[name] for name in inlets.parameters]
+    formulas = [*(rule.value for rule in rules), *outputs]
+    clocks = {rule.clock for rule in model.of(Kind.NEXT, Kind.HOLD) if rule.clock is not None}
+    if not rules and len(clocks) == 1:
+        # With one clock and nothing continuous, the model goes from tick to tick.
+        clock, rules, at_tick = model.clocks[clocks.pop()], model.of(Kind.NEXT), Rewriter()
+        for rule in model.of(Kind.HOLD):
+            at_tick.done[rule.target] = at_tick(rule.value)
+        formulas, dt = (
+            [*(at_tick(r.value) for r in rules), *map(at_tick, outputs)],
+            float(point.value(clock.period)),
+        )
+        tick = point.value(clock.start) + point.value(clock.count) * dt
+        point.states[model.now.name] = np.maximum(point.value(model.now), tick)
+    states = [rule.target for rule in rules]
+    _check_no_memory_between(point, formulas, [*states, *knobs])
+
+    names = [name for state in states for name in element_names(state.name, state.shape)]
+    n, m = len(names), sum(knob.size for knob in knobs)
+    check_fits(f"a model of {n:,} states", 16.0 * (n + len(output_names)) * (n + m), "Make it smaller")
+    equations = Equations(point, point.between_events(formulas), [*states, *knobs])
+    x = flat(map(point.value, [*states, *knobs]))
+    slopes = equations.jacobian(x).toarray()[:, np.concatenate([np.arange(n), n + inlets.columns])]
+    if not (is_finite := np.isfinite(slopes) & np.isfinite(equations(x))[:, None]).all():
+        row, column = np.argwhere(~is_finite)[0]
+        raise DiagramError(
+            f"{[*(f'the change of {name}' for name in names), *output_names][row]} has no finite derivative "
+            f"by {[*names, *inlets.names][column]} at this point. Choose another with `at`"
+        )
+    return Linearization(
+        slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:], names, inlets.names, output_names, dt
+    )
+
+
+def _check_no_memory_between(point: Point, formulas: Sequence[Expr], unknowns: Sequence[Variable]) -> None:
+    """A sampled block may be a source, held at its value. A signal that passes through one would be lost."""
+    moving = set(unknowns)
+    memories = {
+        r.target: r for r in point.model.of(Kind.HOLD, Kind.NEXT, Kind.DELAY) if r.target not in moving
+    }
+    pending = variables_in(formulas)
+    while pending:
+        if rule := memories.pop(pending.pop(), None):
+            if rule.kind is Kind.DELAY:
+                raise DiagramError(
+                    f"block '{rule.owner}' is a delay, which no finite set of states describes. "
+                    "Replace it with a TransferFunction that approximates it"
+                )
+            read = variables_in([rule.value])
+            if not moving.isdisjoint(read):
+                raise DiagramError(
+                    f"block '{rule.owner}' is sampled, and signals on another time base pass through it, "
+                    "which A, B, C and D cannot describe. Make the diagram all continuous, or all of one clock"
+                )
+            pending += read

@@ -1,0 +1,165 @@
+"""How far a diagram is from data, as a function of its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..compiler.expr import Array, Variable
+from ..compiler.machine import thread_count
+from ..errors import DiagramError, SimulationError, suggest, within
+from ..graph.declarations import Parameter
+from ..graph.diagram import Diagram
+from ..graph.flatten import flatten
+from ..graph.values import real_array
+from ..runtime.settings import Settings
+from ..scope.names import element_names
+from .batches import MEMBER, Batch, Job
+from .equations import flat, split
+from .plan import is_plain_number
+
+# Differences between runs need more digits than a plot does.
+TOLERANCES = {"rtol": 1e-9, "atol": 1e-12}
+
+
+def named_arrays(what: str, given: Any) -> dict[str, Array]:
+    if not isinstance(given, Mapping) or not given:
+        raise DiagramError(f"{what}: must be a mapping with at least one name, not {given!r:.60}")
+    arrays = {}
+    for name, value in given.items():
+        with within(f"{what}: {name}"):
+            arrays[str(name)] = real_array(value)
+    return arrays
+
+
+class Problem:
+    """Trial values run side by side as the members of a sweep, all with the same noise."""
+
+    def __init__(
+        self,
+        diagram: Diagram,
+        guesses: dict[str, Array],
+        t: Any,
+        data: dict[str, Array],
+        sigma: Mapping[Any, Any] | None,
+        overrides: Mapping[str, Any],
+    ) -> None:
+        with within("t"):
+            times, self.rows = np.unique(real_array(t), return_inverse=True)
+            if self.rows.ndim != 1 or not (np.isfinite(times).all() and times[0] >= 0):
+                raise DiagramError("must be a list of times from 0 up")
+        tighter = {k: min(v, diagram.run.get(k) or v) for k, v in TOLERANCES.items()}
+        recording = {"record": list(data), "record_at": times, "record_every": None, "until": times[-1]}
+        settings = Settings.of(diagram.run, {**tighter, **overrides, **recording})
+        netlist = flatten(diagram, settings.dt, guesses)
+        for name in guesses:
+            if not is_plain_number(name, netlist):
+                raise DiagramError(
+                    f"{name} fixes a shape or a clock, so it cannot be fitted. Sweep it instead"
+                )
+        self.diagram, self.data, self.job = diagram, data, Job(netlist, settings, tuple(guesses))
+        self.leaves = [self.job.blueprint.whole.parameters[name] for name in guesses]
+        self.names = [name for leaf in self.leaves for name in element_names(leaf.name, leaf.shape)]
+        self.start = flat(guesses.values())
+        self.scale = np.where(self.start == 0, 1, abs(self.start))
+        self.channels = self.job.blueprint.channels
+        for channel, (name, values) in zip(self.channels, data.items(), strict=True):
+            shape = (len(self.rows), *channel.shape)
+            if channel.is_event or values.shape != shape or np.isinf(values).any():
+                problem = "is an event" if channel.is_event else f"needs finite values of shape {shape}"
+                raise DiagramError(
+                    f"data: {name} {problem}" + f", not {values.shape}" * (values.shape != shape)
+                )
+        measured = flat(data.values())
+        self.known, self.is_weighted = ~np.isnan(measured), sigma is not None
+        self.measured, self.sigma = measured[self.known], self._sigma(sigma)[self.known]
+        if len(self.measured) < len(self.start):
+            raise DiagramError(f"{len(self.measured)} values cannot determine {len(self.start)} parameters")
+        self.norm = float(np.linalg.norm(self.measured / self.sigma)) or 1.0
+
+    def _sigma(self, sigma: Mapping[Any, Any] | None) -> Array:
+        given = dict.fromkeys(self.data, np.ones(())) if sigma is None else named_arrays("sigma", sigma)
+        with within("sigma"):
+            if given.keys() != self.data.keys():
+                raise DiagramError(f"must have the same ports as the data: {', '.join(self.data)}")
+            for name, values in given.items():
+                with within(name):
+                    Parameter(above=0).check(values)
+            return flat(_spread(name, given[name], values.shape) for name, values in self.data.items())
+
+    def bound(self, bounds: Mapping[str, Any]) -> None:
+        ranges = {
+            leaf.name: [np.full(leaf.shape, -np.inf), np.full(leaf.shape, np.inf)] for leaf in self.leaves
+        }
+        for name, pair in bounds.items():
+            if name not in ranges:
+                raise DiagramError(f"'{name}' is not being fitted. {suggest(name, ranges)}")
+            if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
+                raise DiagramError(f"{name}: must be (low, high), with None for no bound")
+            for side, end in zip(ranges[name], pair, strict=True):
+                side[...] = side if end is None else _spread(name, real_array(end), side.shape)
+        for limit in self.job.blueprint.whole.limits:
+            if isinstance(limit.value, Variable) and limit.value.name in ranges:
+                low, high = ranges[limit.value.name]
+                for kind, end in limit.declaration.bounds.items():
+                    side, tighter = (low, np.maximum) if kind in ("above", "at_least") else (high, np.minimum)
+                    side[...] = tighter(side, end)
+        self.low, self.high = (flat(pair[side] for pair in ranges.values()) for side in (0, 1))
+        for name, low, guess, high in zip(self.names, self.low, self.start, self.high, strict=True):
+            if not (low <= guess <= high and low < high):
+                raise DiagramError(
+                    f"{name} may be from {low:g} to {high:g}, but its first guess is {guess:g}"
+                )
+
+    def _batch(self, trials: Array) -> Batch:
+        columns = zip(*(split(trial, self.leaves) for trial in trials), strict=True)
+        values = {leaf.name: np.stack(column) for leaf, column in zip(self.leaves, columns, strict=True)}
+        return Batch(0, values | {MEMBER: np.zeros(len(trials), int)})
+
+    def check_start(self) -> None:
+        batch = self._batch(self.start[None])
+        if invalid := self.job.first_invalid(batch):
+            raise invalid[1]
+        if failures := self.job.run(batch)[0].failures:
+            raise SimulationError(f"with the first guesses, {self.job.explain(batch) or failures[0]}")
+
+    def residuals(self, trials: Array) -> Array:
+        """A row for each trial, which is NaN if it fails. SciPy then takes a shorter step."""
+        batch = self._batch(trials)
+        if self.job.first_invalid(batch):
+            alone = [self.residuals(trial[None]) for trial in trials] if len(trials) > 1 else []
+            return np.concatenate(alone or [np.full((1, len(self.measured)), np.nan)])
+        rows = [
+            np.hstack(
+                [outcome.signals[c.name][:, self.rows].reshape(outcome.count, -1) for c in self.channels]
+            )
+            for part in batch.split(self.job.largest_batch(thread_count()))
+            for outcome in self.job.run(part)
+        ]
+        return (np.concatenate(rows)[:, self.known] - self.measured) / self.sigma
+
+    def jacobian(self, x: Array) -> Array:
+        """By central differences, which also see events move. At a bound or a failure they are one-sided."""
+        settings = self.job.settings
+        noise = 1e-15 if self.job.blueprint.manner.is_fixed else settings.rtol
+        steps = np.diag(
+            noise ** (1 / 3) / 4 * np.where(abs(x) > 1e-4 * self.scale, abs(x), 1e-4 * self.scale)
+        )
+        trials = np.vstack([x, np.minimum(x + steps, self.high), np.maximum(x - steps, self.low)])
+        rows = self.residuals(trials)
+        failed = np.isnan(rows).any(1)
+        trials[failed], rows[failed] = x, rows[0]
+        (ahead, behind), (high, low) = np.split(rows[1:], 2), np.split(trials[1:], 2)
+        widths = np.diag(high - low)
+        return np.asarray((ahead - behind).T / np.where(widths > 0, widths, np.inf))
+
+
+def _spread(name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    try:
+        return np.broadcast_to(values, shape)
+    except ValueError:
+        raise DiagramError(
+            f"{name}: a value of shape {values.shape} does not fit the shape {shape}"
+        ) from None

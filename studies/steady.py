@@ -1,0 +1,229 @@
+"""Where a diagram comes to rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..compiler.arithmetic import ROUNDINGS
+from ..compiler.expr import Array, Expr, Role, Variable, dependents, variables_in, walk
+from ..compiler.interpreter import evaluate
+from ..compiler.rewrite import Rewriter
+from ..errors import DiagramError, suggest, within
+from ..graph.addresses import as_index
+from ..graph.diagram import Diagram
+from ..graph.rules import Kind, Rule
+from ..graph.values import real_array
+from ..runtime.settings import Settings, as_time
+from ..scope.names import element_names
+from .equations import ConvergenceError, Equations, Point, flat, split
+from .settling import Search
+from .sweeping import snapshot_of
+
+
+class SteadyState(Mapping[str, Any]):
+    """A mapping from each port to its value at rest. Events are left out, as are sources that never rest."""
+
+    def __init__(self, rest: _Rest, x: Array) -> None:
+        self._rest, self._x, point = rest, x, rest.point
+        ports = {n: rest.at_rest(f) for n, f in point.model.ports.items() if n not in point.model.events}
+        restless = dependents(ports.values(), rest.restless(list(ports.values())))
+        ports = {name: formula for name, formula in ports.items() if formula not in restless}
+        values = split(Equations(point, list(ports.values()), rest.unknowns)(x), list(ports.values()))
+        self._values = {name: value[()] for name, value in zip(ports, values, strict=True)}
+        # Every state by name, the hidden ones too, and the time at which the sources were read.
+        self.states = point.states | {
+            u.name: v for u, v in zip(rest.unknowns, split(x, rest.unknowns), strict=True)
+        }
+
+    @cached_property
+    def is_stable(self) -> bool | None:
+        """Whether no small disturbance grows exponentially. None where there are sampled parts or delays."""
+        if not self._rest.is_continuous.all():
+            return None
+        slopes = self._rest.rates.jacobian(self._x).toarray()
+        if not np.isfinite(slopes).all():
+            return None
+        return bool((np.linalg.eigvals(slopes).real <= 1e-12 * abs(slopes).max(initial=0)).all())
+
+    def __getitem__(self, port: Any) -> Any:
+        try:
+            address = self._rest.point.model.address(port)
+            if address.path not in self._values:
+                raise DiagramError(f"{address.path} has no steady value")
+            value = self._values[address.path]
+            for key in address.keys:
+                value = value[as_index(key)]
+        except (DiagramError, IndexError) as error:
+            raise KeyError(str(error)) from None
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"SteadyState({ {name: np.asarray(value).tolist() for name, value in self.items()} })"[:2000]
+
+
+def steady_state(
+    diagram: Diagram, /, guess: Mapping[Any, Any] | None = None, *, t: float | None = None, **settings: Any
+) -> SteadyState:
+    """The values at which nothing changes any more.
+
+    The search follows the diagram from its initial state. With a `guess` for some states it goes to the
+    nearest steady state instead, stable or not. Sources have their final values, or those at the time `t`.
+    """
+    diagram = snapshot_of(diagram)
+    point = Point.at_start(diagram, settings)
+    with within(diagram.source), np.errstate(all="ignore"):
+        with within("t"):
+            time = np.inf if t is None else as_time(t, may_be_zero=True)
+        chosen = Settings.of(diagram.run, settings)
+        with within("guess"):
+            set_states(point, guess or {})
+        rest = _Rest(point, time, chosen.atol / chosen.rtol)
+        x = rest.search(is_guessed=bool(guess))
+        rest.check_events(x)
+        return SteadyState(rest, x)
+
+
+def set_states(point: Point, values: Mapping[Any, Any]) -> None:
+    model = point.model
+    states = {rule.target.name: rule.target for rule in model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.RESET)}
+    by_formula: dict[Expr, Variable] = {state: state for state in states.values()}
+    for port, value in values.items():
+        path = model.main_ports.get(str(port), str(port))
+        state = states.get(path, by_formula.get(model.ports.get(path, model.t)))
+        if state is None:
+            raise DiagramError(f"there is no state '{port}'. {suggest(port, states)}")
+        with within(path):
+            array = real_array(value)
+            try:
+                point.states[state.name] = np.broadcast_to(array, state.shape)
+            except ValueError:
+                raise DiagramError(f"has shape {state.shape}, not {array.shape}") from None
+
+
+class _Rest:
+    """The equations of rest. Rates are 0, a tick changes nothing, and a delay gives what it is given."""
+
+    def __init__(self, point: Point, time: float, floor: float) -> None:
+        self.point, self.floor, model = point, floor, point.model
+        outputs = {
+            r.target: Variable(r.target.name, r.target.shape, role=Role.STATE) for r in model.of(Kind.DELAY)
+        }
+        self._undelayed = Rewriter(visit=lambda _, e: outputs[e.args[0]] if e.op == "history" else e)  # type: ignore[index]
+        self.rules = model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.HOLD, Kind.DELAY)
+        self.unknowns = [outputs.get(rule.target, rule.target) for rule in self.rules]
+        rates = [
+            self.at_rest(rule.operands[1]) - (0 if rule.kind is Kind.DERIVATIVE else unknown)
+            for rule, unknown in zip(self.rules, self.unknowns, strict=True)
+        ]
+        self.start = flat(map(point.value, self.unknowns))
+        self.is_continuous = flat(np.full(r.target.size, r.kind is Kind.DERIVATIVE) for r in self.rules) > 0
+        self.triggers = self._triggers()
+        conditions = [self.at_rest(condition) for _, condition in self.triggers]
+        self.conditions_at_start = Equations(point, conditions, self.unknowns)(self.start)
+
+        point.states[model.now.name] = np.array(time)
+        for node, why in self.restless([*rates, *conditions]).items():
+            origin = next(
+                (e.origin for e in walk([*rates, *conditions]) if e.origin and node in e.args), None
+            )
+            raise DiagramError(
+                f"there is no steady state, because {node.origin or origin or 'a block'} {why}"
+            )
+        self.rates, self.conditions = (Equations(point, f, self.unknowns) for f in (rates, conditions))
+
+    def at_rest(self, formula: Expr) -> Expr:
+        return self.point.between_events([self._undelayed(formula)])[0]
+
+    def _triggers(self) -> list[tuple[Rule, Expr]]:
+        """What must not change on the way to rest: latches, and the conditions of events that reset a state."""
+        model = self.point.model
+        read = set(
+            variables_in(rule.operands[1] for rule in model.of(Kind.RESET, Kind.QUEUE, Kind.HOLD, Kind.NEXT))
+        )
+        latches = [(r, r.operands[1] | (r.target & ~r.operands[2])) for r in model.of(Kind.LATCH)]
+        for rule in model.of(Kind.EMIT):
+            if rule.target in read:
+                raise DiagramError(
+                    f"there is no steady state, because block '{rule.owner}' keeps sending events"
+                )
+        return latches + [(rule, rule.value) for rule in model.of(Kind.WHEN) if rule.target in read]
+
+    def restless(self, formulas: Sequence[Expr]) -> dict[Expr, str]:
+        """The nodes that never come to rest, each with the reason."""
+        model, nodes = self.point.model, walk(formulas)
+        found = dict.fromkeys((clock.count for clock in model.clocks), "changes from tick to tick")
+        if model.parameters[" seed"] in set(nodes):
+            found = dict.fromkeys([model.parameters[" seed"], *found], "is random. Take the noise out")
+        if np.isinf(self.point.value(model.now)):
+            # What has a limit gives a number at t = inf, but what goes round in cycles does not.
+            searched = dependents(
+                formulas, (e for e in nodes if isinstance(e, Variable) and e.role is Role.LOCAL)
+            )
+            timed = dependents(formulas, [model.now]) - searched
+            watched = [node for node in nodes if node in timed and node.kind is float]
+            values = evaluate(watched, {v: self.point.value(v) for v in variables_in(watched)})
+            for node, value in zip(watched, values, strict=True):
+                is_endless = node.op in ROUNDINGS or any(node is formula for formula in formulas)
+                if (~np.isfinite(value) if is_endless else np.isnan(value)).any():
+                    found[node] = "keeps changing with time. To hold the sources at one time, give `t`"
+        return {node: found[node] for node in nodes if node in found}
+
+    def _named(self, position: int) -> str:
+        return [name for u in self.unknowns for name in element_names(u.name, u.shape)][position]
+
+    def search(self, *, is_guessed: bool) -> Array:
+        if not self.start.size:
+            return self.start
+        if not (is_finite := np.isfinite(self.rates(self.start))).all():
+            raise DiagramError(
+                f"the rate of {self._named(int(is_finite.argmin()))} is not finite where the search starts. "
+                "Give another `guess`"
+            )
+        search = Search(self.rates, self.start, self.floor, np.ones(self.start.size))
+        if is_guessed and search.newton():
+            return search.best
+        if search.follow(0.01):
+            self._check_path_is_irrelevant(search.best)
+        elif not search.newton():
+            rates = self.rates(search.best)
+            worst = int(abs(rates).argmax())
+            raise ConvergenceError(
+                f"the search for a steady state did not converge: at best, {self._named(worst)} still changes "
+                f"at a rate of {rates[worst]:.3g}. There may be none, or it may take a `guess` to find it",
+                result=dict(
+                    zip((u.name for u in self.unknowns), split(search.best, self.unknowns), strict=True)
+                ),
+            )
+        return search.best
+
+    def _check_path_is_irrelevant(self, x: Array) -> None:
+        """The search keeps neither the exact path nor the timing of ticks and delays, so go another way too."""
+        other = Search(self.rates, self.start, self.floor, np.where(self.is_continuous, 1, 3))
+        gaps = abs(other.best - x) if other.follow(0.003) else 0 * x
+        gaps = gaps / (np.maximum(abs(x), abs(self.start)) + self.floor)
+        if gaps.max() > 1e-5:
+            raise DiagramError(
+                f"there are many steady states, and where {self._named(int(gaps.argmax()))} ends depends on "
+                "the exact way there. Simulate the diagram until it rests"
+            )
+
+    def check_events(self, x: Array) -> None:
+        like = [condition for _, condition in self.triggers]
+        pairs = zip(split(self.conditions_at_start, like), split(self.conditions(x), like), strict=True)
+        for (rule, _), (before, after) in zip(self.triggers, pairs, strict=True):
+            if (before != after if rule.kind is Kind.LATCH else after > before).any():
+                what = "flips a latch" if rule.kind is Kind.LATCH else "fires an event"
+                raise DiagramError(
+                    f"block '{rule.owner}' {what} before the diagram can come to rest, and the search cannot "
+                    "follow that. Simulate the diagram instead"
+                )
