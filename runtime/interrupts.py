@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import signal
 import threading
+import time
 from traceback import walk_stack
 from types import FrameType
 
-from .runner import Runner
+from ..compiler.machine import Frame
 
 
 class HeldInterrupts:
     """Within this context, Ctrl-C sets `is_pending`, for the caller to raise when all is in order.
 
-    It is raised at once inside a slice, which the runner then takes back, and when it is pressed again.
+    It is raised at once when it is pressed again, and in the interpreter, where a user's Python may take
+    any time. The runner then takes that slice back.
     """
 
-    is_pending = False
+    is_pending, heard_at = False, 0.0
 
     def __enter__(self) -> HeldInterrupts:
         self._is_holding = (
@@ -32,6 +34,6 @@ class HeldInterrupts:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        if self.is_pending or any(f.f_code is Runner.attempt.__code__ for f, _ in walk_stack(frame)):
+        if self.is_pending or any(f.f_code is Frame.run.__code__ for f, _ in walk_stack(frame)):
             raise KeyboardInterrupt
-        self.is_pending = True
+        self.is_pending, self.heard_at = True, time.monotonic()

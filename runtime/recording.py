@@ -137,6 +137,10 @@ class Recording:
                 self.logged_bytes += EVENT_BYTES * len(positions)
                 counts[...] = 0
 
+    def adopt_events(self, earlier: Recording) -> None:
+        for port, parts in self.logged.items():
+            parts += earlier.logged.get(port, [])
+
     def events(self, channel: Channel, until: float = math.inf) -> Events:
         """In order of member, time and index."""
         parts = self.logged[channel.port] or [(np.empty(0, int), np.empty(0), np.empty(0))]

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import copy
-import math
 import os
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..compiler.expr import Array, Role
-from ..errors import DiagramError, SimulationError, suggest, within
+from ..errors import DiagramError, SimulationError, within
 from ..graph.addresses import Address
 from ..graph.diagram import Diagram
 from ..graph.flatten import flatten
-from ..graph.netlist import Netlist
 from ..graph.primitives import ROUNDING
 from ..graph.values import frozen_value
 from ..scope.events import Events
@@ -30,9 +29,11 @@ from .probing import present_value
 from .recording import Recording, Times
 from .runner import Runner
 from .settings import Settings, as_time
-from .states import set_state, state_named
+from .states import carry_over, is_port, set_state, state_named, why_not_settable
 from .statistics import statistics
 from .streaming import Stream, StreamError
+
+GRACE_SECONDS = 0.3
 
 
 def simulate(diagram: Diagram, /, *, out: str | os.PathLike[str] | None = None, **settings: Any) -> Result:
@@ -52,6 +53,8 @@ class Simulation:
         self._has_started = False
         self._has_changed = False
         self._first_states: list[tuple[Address, Any]] = []
+        # Recordings of events that came between stretches, which the next one reports.
+        self._unreported: list[Recording] = []
         # Threads that share a simulation take turns.
         self._lock = threading.RLock()
         with within(diagram.source):
@@ -62,7 +65,9 @@ class Simulation:
         netlist = flatten(self.diagram, self.settings.dt, changes)
         runner = Runner(blueprint_for(netlist, self.settings), self.settings, netlist.numbers())
         if self._has_started:
-            self._carry_over(netlist, runner)
+            carry_over(self._runner, self._netlist, runner, netlist)
+            self._unreported.append(Recording(self._runner.blueprint, 1, 0))
+            self._unreported[-1].take_events(self._runner.lanes)
         else:
             self._set_first_states(runner)
         self._netlist, self._runner, self._changes = netlist, runner, changes
@@ -94,6 +99,8 @@ class Simulation:
                     "this simulation has failed. Call reset() or restore() before running it again"
                 )
             self._has_started = True
+            while self._unreported:
+                recording.adopt_events(self._unreported.pop())
             was_interrupted = self._advance(times, recording)
             if runner.faults.any():
                 raise self._failure(recording)
@@ -104,16 +111,18 @@ class Simulation:
 
     def _advance(self, times: Times, recording: Recording) -> bool:
         """Returns whether Ctrl-C came just as the stretch ended."""
-        runner = self._runner
+        runner, until = self._runner, times.until
         try:
             with HeldInterrupts() as interrupts, progress_bar(times.until - times.start) as advance_to:
 
                 def between_slices(t: float) -> None:
                     advance_to(t - times.start)
                     if interrupts.is_pending:
-                        raise KeyboardInterrupt
+                        self._wind_down(times, interrupts.heard_at)
 
                 runner.run(times, recording, between_slices)
+                if times.until < until:
+                    raise KeyboardInterrupt
         except StreamError:
             raise
         except BaseException as error:
@@ -124,13 +133,20 @@ class Simulation:
             raise
         return interrupts.is_pending
 
+    def _wind_down(self, times: Times, since: float) -> None:
+        """After Ctrl-C, tiles that are behind get a moment to reach the one that is furthest on."""
+        if time.monotonic() - since > GRACE_SECONDS:
+            raise KeyboardInterrupt
+        lanes = self._runner.lanes
+        lanes.tiled(lanes.build.timeline.until)[...] = times.until = min(self.t, times.until)
+
     def _failure(self, recording: Recording) -> SimulationError:
-        message, time = diagnose(self._runner)
+        message, when = diagnose(self._runner)
         self._runner.salvage(recording)
-        result = recording.result(self._described, time, is_whole=False)
+        result = recording.result(self._described, when, is_whole=False)
         place = f"{self.diagram.source}: " if self.diagram.source else ""
         kept = f". What was recorded is in {result.path}" if result.path else ""
-        return SimulationError(place + message + kept, time, result)
+        return SimulationError(place + message + kept, when, result)
 
     def _end(self, start: float, until: float | None) -> float:
         if until is None and self.settings.until is None:
@@ -166,7 +182,7 @@ class Simulation:
     def reset(self) -> None:
         """Go back to t = 0. Parameters keep what was set, states do not, and the same noise is replayed."""
         with self._lock:
-            self._first_states = []
+            self._first_states, self._unreported = [], []
             self._rewind()
 
     def _rewind(self) -> None:
@@ -192,7 +208,7 @@ class Simulation:
 
         with self._lock:
             restore(self, path)
-            self._first_states = []
+            self._first_states, self._unreported = [], []
 
     def get(self, name: Any) -> Any:
         """The present value of a port or a parameter."""
@@ -201,20 +217,37 @@ class Simulation:
             if (
                 name in self._netlist.settable
                 and name not in self._netlist.values
-                and not self._is_port(name)
+                and not is_port(self._netlist, name)
             ):
                 return value_of(self.diagram.with_parameters(self._changes), name, self.settings.dt)
-            runner = self._runner
-            is_settled = runner.lanes.tiled(runner.lanes.build.timeline.is_settled).all()
-            before = None if is_settled else runner.lanes.machine.state.copy()
-            value = present_value(runner, self._netlist, name)
-            if before is not None and runner.faults.any():
-                # Looking must not spoil the simulation. A run meets the fault again, and explains it.
-                runner.restore(before)
-            return value
+            self._catch_up()
+            return self._probed(name)
 
-    def _is_port(self, name: str) -> bool:
-        return name in self._netlist.ports or name in self._netlist.main_ports
+    def _probed(self, name: str) -> Any:
+        runner, lanes = self._runner, self._runner.lanes
+        if lanes.tiled(lanes.build.timeline.is_settled).all():
+            return present_value(runner, self._netlist, name)
+        before, had_started = lanes.machine.state.copy(), self._has_started
+        value = present_value(runner, self._netlist, name)
+        if runner.faults.any():
+            # A run of no length meets the same fault and explains it. Looking must not spoil anything.
+            try:
+                runner.restore(before)
+                self.run(self.t)
+            finally:
+                runner.restore(before)
+                self._has_started = had_started
+        return value
+
+    def _catch_up(self) -> None:
+        """Ctrl-C may have left the tiles at different times. Bring them to the latest."""
+        now = self._runner.lanes.tiled(self._runner.blueprint.model.now)
+        if now.size > 1 and now.min() < self.t * (1 - ROUNDING) and not self._runner.faults.any():
+            times = Times(self.settings, self._runner.blueprint, self.t, self.t)
+            recording = Recording(self._runner.blueprint, 1, times.count)
+            self._unreported.append(recording)
+            if self._advance(times, recording):
+                raise KeyboardInterrupt
 
     def set(self, name: Any, value: Any) -> None:
         """Change a parameter, or a state or part of one. A value that is refused changes nothing.
@@ -223,6 +256,7 @@ class Simulation:
         """
         name = str(name)
         with self._lock, within(self.diagram.source):
+            self._catch_up()
             if name not in self._netlist.settable:
                 self._set_state(Address.parse(name), value)
             elif not self._set_number(name, value):
@@ -235,25 +269,11 @@ class Simulation:
     def _set_state(self, address: Address, value: Any) -> None:
         state = state_named(self._runner, address, self.diagram)
         if state is None:
-            raise DiagramError(self._why_not_settable(address))
+            raise DiagramError(why_not_settable(self._runner, self._netlist, self.diagram, address))
         set_state(self._runner, state, address, value)
         if not self._has_started:
             self._first_states.append((address, np.array(value, float)))
             self._rewind()
-
-    def _why_not_settable(self, address: Address) -> str:
-        path, netlist = address.path, self._netlist
-        block, _, port = path.rpartition(".")
-        if path in netlist.settable:
-            return f"{address}: a parameter is set whole. Change what get('{path}') returns, and set that"
-        if block in netlist.parts and port in netlist.parts[block].wired:
-            return f"{path} is wired, so it has no value to set. Set what feeds it"
-        if self._is_port(path):
-            return f"{path} is computed, so it cannot be set. Set a parameter or a state"
-        if path in vars(self.settings):
-            return f"{path} is a setting of the run. Give it when you make the Simulation"
-        states = [name for name in netlist.ports if state_named(self._runner, Address(name), self.diagram)]
-        return f"there is no parameter or state '{path}'. {suggest(path, [*netlist.settable, *states])}"
 
     def _set_number(self, name: str, value: Any) -> bool:
         """The quick way, for a value that only replaces another of its shape."""
@@ -277,18 +297,6 @@ class Simulation:
         if not self._has_started:
             self._rewind()
         return True
-
-    def _carry_over(self, netlist: Netlist, runner: Runner) -> None:
-        """Move the state into a rebuilt diagram. A clock that is new starts at its next tick."""
-        old = self._runner
-        states = old.lanes.states()
-        counts = {
-            timing: states.pop(f"clock {number} ticks") for timing, number in self._netlist.clocks.items()
-        }
-        for (period, start), number in netlist.clocks.items():
-            upcoming = max(math.ceil((self.t * (1 - ROUNDING) - start) / period), 0)
-            states[f"clock {number} ticks"] = counts.get((period, start), np.array([upcoming]))
-        runner.resume(states, old.lanes.build.needs)
 
 
 def _carrying(error: BaseException, result: Result) -> BaseException:

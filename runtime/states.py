@@ -1,23 +1,30 @@
-"""Sets a state from outside, whole or in part, however its copies are tiled."""
+"""Changes to a run's states from outside: setting one, and moving all into a rebuilt diagram."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..compiler.expr import Role, Variable
-from ..errors import DiagramError, within
+from ..errors import DiagramError, suggest, within
 from ..graph.addresses import Address
 from ..graph.declarations import Parameter
 from ..graph.diagram import Diagram
+from ..graph.netlist import Netlist
+from ..graph.primitives import ROUNDING
 from ..graph.values import real_array
 from ..scope.events import picked
 from ..scope.names import port_named
 from .runner import Runner
 
 
+def _states(runner: Runner) -> dict[str, Variable]:
+    return {v.name: v for v in runner.lanes.variables if v.role is Role.STATE and v.origin}
+
+
 def state_named(runner: Runner, address: Address, diagram: Diagram) -> Variable | None:
     """The state that a port shows, if it shows one."""
-    states = {v.name: v for v in runner.lanes.variables if v.role is Role.STATE and v.origin}
+    states = _states(runner)
     if address.path in states:
         return states[address.path]
     try:
@@ -44,3 +51,32 @@ def set_state(runner: Runner, state: Variable, address: Address, value: Any) -> 
                 f"has shape {positions.shape}, which a value of shape {array.shape} does not fit"
             ) from None
     lanes.write_whole(state, whole[None])
+
+
+def is_port(netlist: Netlist, name: str) -> bool:
+    return name in netlist.ports or name in netlist.main_ports
+
+
+def why_not_settable(runner: Runner, netlist: Netlist, diagram: Diagram, address: Address) -> str:
+    path = address.path
+    block, _, port = path.rpartition(".")
+    if path in netlist.settable:
+        return f"{address}: a parameter is set whole. Change what get('{path}') returns, and set that"
+    if block in netlist.parts and port in netlist.parts[block].wired:
+        return f"{path} is wired, so it has no value to set. Set what feeds it"
+    if is_port(netlist, path):
+        return f"{path} is computed, so it cannot be set. Set a parameter or a state"
+    if path in vars(runner.settings):
+        return f"{path} is a setting of the run. Give it when you make the Simulation"
+    states = [name for name in _states(runner) if name in netlist.ports]
+    return f"there is no parameter or state '{path}'. {suggest(path, [*netlist.settable, *states])}"
+
+
+def carry_over(old: Runner, old_netlist: Netlist, new: Runner, netlist: Netlist) -> None:
+    """A clock that is new starts at its next tick."""
+    states = old.lanes.states()
+    counts = {timing: states.pop(f"clock {number} ticks") for timing, number in old_netlist.clocks.items()}
+    for (period, start), number in netlist.clocks.items():
+        upcoming = max(math.ceil((old.time * (1 - ROUNDING) - start) / period), 0)
+        states[f"clock {number} ticks"] = counts.get((period, start), np.array([upcoming]))
+    new.resume(states, old.lanes.build.needs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,10 +17,6 @@ def picked(array: Array, keys: Keys, leading: int = 0) -> Array:
     for key in keys:
         array = array[(*[slice(None)] * leading, *as_index(key))]
     return array
-
-
-def element_name(name: str, index: Sequence[int]) -> str:
-    return f"{name}[{','.join(map(str, index))}]" if len(index) else name
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ import numpy as np
 from ..compiler.expr import Array
 from ..errors import DiagramError
 from ..writing import replacing
-from .events import Events, element_name
+from .events import Events
+from .names import element_names
 
 if TYPE_CHECKING:
     from .result import Result
@@ -60,12 +61,8 @@ def _write_npz(result: Result, path: Path) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def _headings(name: str, shape: Sequence[int]) -> list[str]:
-    return [element_name(name, index) for index in np.ndindex(*shape)]
-
-
 def _signal_headings(result: Result) -> list[str]:
-    return [heading for name in result for heading in _headings(name, result.shape_of(name))]
+    return [heading for name in result for heading in element_names(name, result.shape_of(name))]
 
 
 def _as_text(cell: Any) -> Any:
@@ -76,7 +73,7 @@ def _as_text(cell: Any) -> Any:
 
 def _signal_rows(result: Result) -> Iterator[Sequence[Any]]:
     varied, headings, is_sweep = _varied(result), _signal_headings(result), result.members is not None
-    labels = [heading for name, values in varied.items() for heading in _headings(name, values.shape[1:])]
+    labels = [heading for name, values in varied.items() for heading in element_names(name, values.shape[1:])]
     yield [*(["member"] if is_sweep else []), *labels, "t", *headings]
     step = max(CHUNK // (len(headings) + 1), 1)
     for member in range(result.member_count or 1):
@@ -131,7 +128,7 @@ def to_pandas(result: Result) -> Any:
         heading: np.repeat(column, len(result.t))
         for name, values in _varied(result).items()
         for heading, column in zip(
-            _headings(name, values.shape[1:]), values.reshape(len(values), -1).T, strict=True
+            element_names(name, values.shape[1:]), values.reshape(len(values), -1).T, strict=True
         )
     }
     return pandas.concat([pandas.DataFrame(labels, index), frame], axis=1) if labels else frame

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
+import numpy as np
+
+from ..compiler.expr import Shape
 from ..errors import DiagramError, suggest
 from ..graph.addresses import Address, Keys, output_of
 from ..graph.diagram import Diagram
@@ -47,6 +51,23 @@ def located(diagram: Diagram, port: object, recorded: Collection[str]) -> tuple[
         if (name := str(Address(path, keys[:taken]))) in recorded:
             return name, keys[taken:]
     return None
+
+
+def element_names(name: str, shape: Shape) -> list[str]:
+    """A name for each element of a signal. Those of `y[2:4]` are `y[2]` and `y[3]`."""
+    path, keys = Address.parse(name)
+    if len(keys) != 1 or not shape or not all(map(_counts_forward, keys[0])):
+        return [str(Address(path, (*keys, index))) if index else name for index in np.ndindex(shape)]
+    names = []
+    for index in map(iter, np.ndindex(shape)):
+        own = [p if isinstance(p, int) else (p[0] or 0) + (p[2] or 1) * next(index) for p in keys[0]]
+        names.append(str(Address(path, ((*own, *index),))))
+    return names
+
+
+def _counts_forward(part: Any) -> bool:
+    """Whether the positions that an index picks are known without the length of its axis."""
+    return isinstance(part, int) or (part != "..." and (part[0] or 0) >= 0 and (part[2] or 1) > 0)
 
 
 def not_recorded(diagram: Diagram, port: object, recorded: Collection[str]) -> NotRecorded:

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..compiler.expr import Array
 from ..errors import DiagramError
-from .events import element_name
 from .layout import Layout, Panel, split_ports
 from .marks import Axis, Image, Line, around, colours
+from .names import element_names
 
 if TYPE_CHECKING:
     from .result import Result
@@ -56,8 +56,7 @@ class View:
         return self.result.is_held(name)
 
     def elements(self) -> list[str]:
-        shape_of = self.result.shape_of
-        return [element_name(name, index) for name in self.signals for index in np.ndindex(shape_of(name))]
+        return [own for name in self.signals for own in element_names(name, self.result.shape_of(name))]
 
     def names(self, defaults: list[str]) -> list[str]:
         """What the legend calls each of some lines or rows. An empty name leaves one out."""
