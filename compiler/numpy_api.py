@@ -1,30 +1,15 @@
-"""The NumPy functions that can be traced, in terms of the few operations of the graph."""
+"""NumPy's arithmetic, reductions and products, in terms of the few operations of the graph."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from . import arithmetic, dense, indexing, movement
 from .arithmetic import SMOOTH, apply, cast, dot, is_finite, logical_not, maximum, minimum, where
-from .expr import OVERLOADS, Expr, Operand, Shape, TraceError, as_expr, constant
-
-Axes = int | Sequence[int] | None
-
-
-def overloads(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(traced: Callable[..., Any]) -> Callable[..., Any]:
-        OVERLOADS.update(dict.fromkeys(functions, traced))
-        return traced
-
-    return register
-
-
-def _shape(shape: Any) -> Shape:
-    return tuple(map(int, shape)) if np.iterable(shape) else (int(shape),)
+from .expr import OVERLOADS, Expr, Operand, TraceError, as_expr, constant
+from .numpy_shapes import Axes, concatenate, diag, moveaxis, overloads, pad
 
 
 @overloads(np.power, np.float_power)
@@ -105,10 +90,10 @@ def _position_of(extreme: Callable[..., Expr], a: Expr, axis: int | None = None)
 def _cumsum(a: Expr, axis: int | None = None) -> Expr:
     if axis is None:
         a, axis = a.ravel(), 0
-    total = cast(_moveaxis(a, axis, 0), float)
+    total = cast(moveaxis(a, axis, 0), float)
     for bit in range((len(total) - 1).bit_length()):
-        total = _concatenate([total[: 2**bit], total[2**bit :] + total[: -(2**bit)]])
-    return _moveaxis(total, 0, axis)
+        total = concatenate([total[: 2**bit], total[2**bit :] + total[: -(2**bit)]])
+    return moveaxis(total, 0, axis)
 
 
 @overloads(np.matmul)
@@ -146,80 +131,35 @@ def _tensordot(left: Operand, right: Operand, axes: int = 2) -> Expr:
     return dot(padded, b, a.ndim - 1).sum(tuple(range(a.ndim - axes, a.ndim - 1)))
 
 
-@overloads(np.reshape)
-def _reshape(a: Expr, shape: Any) -> Expr:
-    lengths = _shape(shape)
-    known = math.prod(n for n in lengths if n != -1)
-    return movement.reshape(a, tuple(a.size // max(known, 1) if n == -1 else n for n in lengths))
+@overloads(np.linalg.norm)
+def _norm(x: Expr, ord: float | None = None, axis: int | None = None) -> Expr:
+    if ord is not None and axis is None and x.ndim > 1:
+        raise TraceError("of the norms of a matrix, only the default can be traced")
+    if ord in (None, 2):
+        return apply("sqrt", (x * x).sum(axis))
+    if ord not in (1, np.inf):
+        raise TraceError("only the norms 1, 2 and inf can be traced")
+    return abs(x).sum(axis) if ord == 1 else abs(x).max(axis)
 
 
-@overloads(np.transpose)
-def _transpose(a: Expr, axes: Sequence[int] | None = None) -> Expr:
-    return movement.transpose(a, range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
+@overloads(np.convolve)
+def _convolve(a: Operand, v: Operand, mode: str = "full") -> Expr:
+    short, long = sorted((as_expr(a).ravel(), as_expr(v).ravel()), key=len)
+    extra = len(short) - 1
+    first, length = {
+        "full": (0, len(long) + extra),
+        "same": (extra // 2, len(long)),
+        "valid": (extra, len(long) - extra),
+    }[mode]
+    windows = movement.view(pad(long, extra), movement.Map((first,), ((1, 1),)), (length, len(short)))
+    return windows @ short[::-1]
 
 
-def _moveaxis(a: Expr, source: int, destination: int) -> Expr:
-    axes = list(range(a.ndim))
-    axes.insert(normalize_axis_index(destination, a.ndim), axes.pop(source))
-    return movement.transpose(a, axes)
-
-
-def _concatenate(arrays: Sequence[Operand], axis: int = 0) -> Expr:
-    """As in NumPy, except that scalars may stand among vectors."""
-    pieces = [cast(array, arithmetic.common_kind(arrays)) for array in arrays]
-    ranks = {max(piece.ndim, 1) for piece in pieces}
-    if len(ranks) != 1:
-        raise ValueError(f"shapes {', '.join(str(piece.shape) for piece in pieces)} cannot be joined")
-    return movement.join(pieces, normalize_axis_index(axis, ranks.pop()))
-
-
-@overloads(np.stack)
-def _stack(arrays: Sequence[Operand], axis: int = 0) -> Expr:
-    pieces = [cast(array, arithmetic.common_kind(arrays)) for array in arrays]
-    shape = arithmetic.common_shape(*(piece.shape for piece in pieces))
-    axis = normalize_axis_index(axis, len(shape) + 1)
-    slot = (*[slice(None)] * axis, None) if shape else ()
-    return movement.join([movement.broadcast_to(piece, shape)[slot] for piece in pieces], axis)
-
-
-def _along(a: Expr, axis: int, index: Any) -> Expr:
-    return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim), index)]
-
-
-@overloads(np.roll)
-def _roll(a: Expr, shift: int, axis: int | None = None) -> Expr:
-    if axis is None:
-        return movement.reshape(_roll(a.ravel(), shift, 0), a.shape)
-    cut = -shift % a.shape[axis]
-    return _concatenate([_along(a, axis, slice(cut, None)), _along(a, axis, slice(cut))], axis)
-
-
-@overloads(np.flip)
-def _flip(m: Expr, axis: Axes = None) -> Expr:
-    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
-
-
-@overloads(np.repeat)
-def _repeat(a: Expr, repeats: int, axis: int | None = None) -> Expr:
-    if axis is None:
-        a, axis = a.ravel(), 0
-    after = normalize_axis_index(axis, a.ndim) + 1
-    spread = (*a.shape[:after], repeats, *a.shape[after:])
-    copies = movement.spread(a, spread, [i + (i >= after) for i in range(a.ndim)])
-    return copies.reshape(*a.shape[: after - 1], -1, *a.shape[after:])
-
-
-@overloads(np.expand_dims)
-def _expand_dims(a: Expr, axis: int) -> Expr:
-    return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim + 1), None)]
-
-
-@overloads(np.diag)
-def _diag(v: Expr) -> Expr:
-    if v.ndim == 1:
-        return where(np.eye(len(v), dtype=bool), v, 0)
-    return movement.view(v, movement.Map((0, 0), ((1,), (1,))), (min(v.shape),))
+@overloads(np.median)
+def _median(a: Expr, axis: int | None = None) -> Expr:
+    ordered = dense.sort(a.ravel() if axis is None else moveaxis(a, axis, -1))
+    length, last = ordered.shape[-1], ordered[..., -1]
+    return where(last != last, last, (ordered[..., length // 2] + ordered[..., (length - 1) // 2]) / 2)
 
 
 def _filled(a: Expr, value: Operand) -> Expr:
@@ -237,7 +177,6 @@ for _name in arithmetic.FLOAT_FUNCTIONS:
 
 OVERLOADS.update(
     {
-        "getitem": indexing.getitem,
         np.greater: lambda a, b: apply("less", b, a),
         np.greater_equal: lambda a, b: apply("less_equal", b, a),
         np.logical_and: _on_bools("bitwise_and"),
@@ -274,34 +213,18 @@ OVERLOADS.update(
         np.std: lambda *args, **keywords: apply("sqrt", _var(*args, **keywords)),
         np.argmax: partial(_position_of, Expr.max),
         np.argmin: partial(_position_of, Expr.min),
-        np.linalg.norm: lambda x, axis=None: apply("sqrt", (x * x).sum(axis)),
         np.linalg.solve: dense.solve,
         np.linalg.inv: lambda a: dense.solve(a, np.eye(a.shape[-1])),
-        np.sort: lambda a, axis=-1: _moveaxis(dense.sort(_moveaxis(a, axis, -1)), -1, axis),
+        np.sort: lambda a, axis=-1: moveaxis(dense.sort(moveaxis(a, axis, -1)), -1, axis),
         np.outer: lambda a, b: as_expr(a).ravel()[:, None] * as_expr(b).ravel(),
         np.vecdot: lambda a, b: dot(as_expr(a), as_expr(b), -1),
-        np.trace: lambda a: _diag(a).sum(),
+        np.ptp: lambda a, axis=None: a.max(axis) - a.min(axis),
+        np.trace: lambda a: diag(a).sum(),
         np.interp: indexing.interp,
         np.searchsorted: indexing.searchsorted,
-        np.take: lambda a, i, axis=None: (
-            as_expr(a).ravel()[i] if axis is None else _along(as_expr(a), axis, i)
-        ),
-        np.diff: lambda a, axis=-1: _along(a, axis, slice(1, None)) - _along(a, axis, slice(-1)),
-        np.concatenate: _concatenate,
-        np.hstack: lambda arrays: _concatenate(arrays, int(as_expr(arrays[0]).ndim > 1)),
-        np.append: lambda a, values: _concatenate([as_expr(a).ravel(), as_expr(values).ravel()]),
-        np.moveaxis: _moveaxis,
-        np.ravel: lambda a: movement.reshape(a, (a.size,)),
-        np.squeeze: lambda a: movement.reshape(a, tuple(n for n in a.shape if n != 1)),
-        np.atleast_1d: lambda a: a if a.shape else a[None],
-        np.atleast_2d: lambda a: a[(None,) * max(2 - a.ndim, 0)],
-        np.broadcast_to: lambda a, shape: movement.broadcast_to(a, _shape(shape)),
         np.zeros_like: lambda a: _filled(a, 0),
         np.ones_like: lambda a: _filled(a, 1),
         np.full_like: _filled,
-        np.shape: lambda a: a.shape,
-        np.ndim: lambda a: a.ndim,
-        np.size: lambda a: a.size,
     }
 )
 OVERLOADS[np.amax], OVERLOADS[np.amin] = OVERLOADS[np.max], OVERLOADS[np.min]

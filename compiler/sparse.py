@@ -73,6 +73,10 @@ class Pattern:
     def by_column(self) -> Array:
         return np.argsort(self.columns, kind="stable")
 
+    @cached_property
+    def column_starts(self) -> Array:
+        return np.searchsorted(self.columns[self.by_column], np.arange(self.shape[1] + 1))
+
 
 class SparseMatrix:
     """What a block's equations see of a sparse parameter. It multiplies vectors and matrices."""
@@ -82,6 +86,15 @@ class SparseMatrix:
 
     def __init__(self, pattern: Pattern, values: Expr) -> None:
         self.pattern, self.values, self.shape = pattern, values, pattern.shape
+
+    @property
+    def T(self) -> SparseMatrix:
+        pattern, order = self.pattern, self.pattern.by_column
+        transposed = Pattern(self.shape[::-1], pattern.column_starts, pattern.rows[order])
+        return SparseMatrix(transposed, take_rows(self.values, constant(order, int)))
+
+    def __rmatmul__(self, other: Operand) -> Expr:
+        return (self.T @ cast(other, float).T).T
 
     def __matmul__(self, other: Operand) -> Expr:
         x = cast(other, float)

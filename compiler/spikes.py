@@ -105,7 +105,7 @@ def spike_product(product: Expr, is_sparse: Callable[[Expr], bool], is_fixed: Ca
         pattern, (sliced, x) = product.attr.pattern, product.args[:2]
         order, (size, columns) = pattern.by_column, pattern.shape
         values = take_rows(sliced, constant(np.append(pattern.slices[2][order], 0), int), sliced.ndim - 1)
-        starts = constant(np.searchsorted(pattern.columns[order], np.arange(columns + 1)), int)
+        starts = constant(pattern.column_starts, int)
         rows = packed_indices(pattern.rows[order], size)
         return SparseSpikeProduct((size,), columns, pattern)(values, _unconverted(x), rows, starts)
     if operands := matrix_and_vector(product):

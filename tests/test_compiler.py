@@ -12,6 +12,7 @@ from blockwire.compiler.executable import Executable
 from blockwire.compiler.expr import Role, TraceError, Variable
 from blockwire.compiler.interpreter import evaluate
 from blockwire.compiler.machine import Machine
+from blockwire.compiler.panels import panel_product
 from blockwire.compiler.program import assign, if_, let, while_, written
 from blockwire.compiler.roots import root
 from blockwire.compiler.sparse import Pattern, SparseMatrix
@@ -98,6 +99,10 @@ ARRAY_FUNCTIONS = {
     "stack": lambda a, v: np.stack([v, v * v, a[0]], axis=1),
     "reshape": lambda a, v: (a + 1).T.reshape(a.shape) + a.ravel()[: len(v)],
     "roll": lambda a, v: np.roll(a, 1, 0) + np.roll(v, -2) + np.flip(a),
+    "tile": lambda a, v: np.tile(a, (2, 1, 2)) + np.tile(v, 2) + np.pad(np.vstack([a, v]), (1, 2)).sum(),
+    "differences": lambda a, v: np.diff(v, 2) + np.linalg.norm(v, 1) + np.linalg.norm(a) + np.ptp(a),
+    "convolve": lambda a, v: np.convolve(v, a[:, 0], "same").sum() * np.convolve(v, a[0, :2]),
+    "median": lambda a, v: np.median(a, 0) + np.median(v),
     "repeat": lambda a, v: np.repeat(v, 3),
     "cumsum": lambda a, v: np.cumsum(a, axis=1) + np.cumsum(v),
     "sort": lambda a, v: np.sort(a) + np.sort(a, axis=0) + np.sort(v),
@@ -183,7 +188,7 @@ def test_lanes_follow_their_own_branches(compiled, lanes):
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-@pytest.mark.parametrize("shape", [(3, 2), (37, 101)])
+@pytest.mark.parametrize("shape", [(3, 2), (37, 101), (301, 250)])
 def test_sparse_and_spike_products(width, compiled, shape):
     rng = np.random.default_rng(0)
     matrix = scipy.sparse.random_array(shape, density=0.3, format="csr", rng=rng)
@@ -196,6 +201,8 @@ def test_sparse_and_spike_products(width, compiled, shape):
     functions = [
         lambda values, dense, x: SparseMatrix(pattern, values) @ x,
         lambda values, dense, x: spiking(SparseMatrix(pattern, values) @ x),
+        lambda values, dense, x: x @ SparseMatrix(pattern, values).T,
+        lambda values, dense, x: panel_product(dense @ x, lambda leaf: leaf.ndim == 2),
         lambda values, dense, x: spiking(dense @ x),
     ]
     for found in compute(functions, matrix.data, matrix.toarray(), x, compiled=compiled):
