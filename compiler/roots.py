@@ -9,7 +9,9 @@ from .expr import Expr, Variable, constant
 from .program import assign, let, while_
 from .rewrite import inherit_origin, substitute
 
-MOST_ITERATIONS = 200
+MOST_ITERATIONS = 1500
+# A search that has been set back this often is stuck in a hollow, and starts again somewhere else.
+MOST_SETBACKS, MOST_STARTS = 60, 20
 TOLERANCE = 1e-12
 
 
@@ -22,30 +24,34 @@ def root(residual: Expr, unknown: Variable, guess: Expr) -> Expr:
 def find_root(expr: Expr) -> Expr:
     """Write the search for a `root` node. A step that does not lower the residual is halved."""
     *formulas, guess, unknown = expr.args
-    trial = let(guess + np.zeros(unknown.shape), "trial")
+    first = let(guess + np.zeros(unknown.shape))
+    trial, best = let(first, "trial"), let(first)
     systems = constant(np.zeros((*unknown.shape[:-1], 1)))
-    best, lowest, solved = let(trial), let(systems + np.inf), let(systems != 0)
-    count = let(0.0)
-    with while_(~solved.all() & (count < MOST_ITERATIONS)):
+    lowest, solved, setbacks, starts = let(systems + np.inf), let(systems != 0), let(systems), let(systems)
+    count, leap = let(0.0), let(systems + 1e-3)
+    with while_(~(solved | (starts > MOST_STARTS)).all() & (count < MOST_ITERATIONS)):
         residual, step = (let(f + np.zeros(unknown.shape)) for f in substitute(formulas, {unknown: trial}))
         size = abs(residual).max(-1, keepdims=True)
         scale = abs(trial).max(-1, keepdims=True)
         usable = is_finite(step).all(-1, keepdims=True)
-        tiny = abs(step).max(-1, keepdims=True) <= TOLERANCE * scale
+        tiny = (abs(step) <= TOLERANCE * maximum(abs(trial), 1e-4 * scale)).all(-1, keepdims=True)
         # Near a solution at zero, rounding keeps the step from ever being small beside the value.
-        stalled = (size >= lowest) & (lowest <= TOLERANCE * maximum(scale, 1))
+        stalled = (size >= lowest) & (lowest <= TOLERANCE * maximum(scale, 1)) & (setbacks >= 8)
         better = (size < lowest) & usable
         done = (size == 0) | tiny | stalled
-        # A guess where the slope is zero or undefined gives no step, so try ever further either side.
-        aside = best + (1 + abs(best)) * 1e-3 * (1 - 2 * (count % 2)) * 1.5**count
-        retreat = where(lowest == np.inf, aside, (trial + best) / 2)
+        # A guess where the slope is zero or undefined gives no step either. Try ever further either side.
+        stuck = ~better & ((lowest == np.inf) | (setbacks >= MOST_SETBACKS))
+        retreat = where(stuck, first + (1 + abs(first)) * leap, (trial + best) / 2)
         onward = where(done, where(tiny, trial + step, trial), where(better, trial + step, retreat))
         assign(
             {
                 trial: where(solved, trial, onward),
                 best: where(better, trial, best),
-                lowest: where(better, size, lowest),
-                solved: solved | done,
+                lowest: where(stuck, np.inf, where(better, size, lowest)),
+                setbacks: where(stuck, 0, setbacks + ~better),
+                starts: starts + stuck,
+                leap: where(stuck, -3 * leap, leap),
+                solved: solved | (done & (starts <= MOST_STARTS)),
                 count: count + 1,
             }
         )

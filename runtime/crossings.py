@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from ..compiler.arithmetic import apply, maximum, minimum, where
-from ..compiler.expr import Expr, constant
+from ..compiler.expr import Expr, Role, Variable, constant
 from ..compiler.program import assign, if_, let, while_
 from ..solvers import Vector
 from ..solvers.sampling import nodes, to_chebyshev
@@ -44,9 +44,10 @@ class Crossings:
         margins, sizes = (Vector(column) for column in zip(*system.switches.margins(), strict=True))
         if len(margins.pieces) > MOST_PIECES:
             margins, sizes = Vector([margins.flat()]), Vector([sizes.flat()])
-        self.reads_time = system.reads_time(margins.pieces)
         self._probe = system.function([system.switches.flipped(), *margins])
         self._sizes = system.function(sizes.pieces)
+        # How far past zero the last crossing went, and how many crossings in a row have been idle.
+        self.overshoot, self.idle = (Variable(n, role=Role.STATE) for n in ("overshoot", "idle crossings"))
 
     def _at(self, step: Step, fraction: Expr | float) -> tuple[Expr, Vector]:
         flipped, *margins = self._probe(*step.at(fraction))
@@ -59,7 +60,8 @@ class Crossings:
         clearance = (self.fit.mean - self.fit.swing).kept()
         # A margin that is infinite or NaN fails every comparison here, and is judged by the step's end alone.
         self.near = let((self.fit.error * 2 - clearance).map(lambda excess: excess >= 0).total() > 0)
-        noise = Vector(self._sizes(*step.at(0))) * 1e-12 + self.system.atol
+        self.sizes = Vector(self._sizes(*step.at(0)))
+        noise = self.sizes * 1e-12 + self.system.atol
         allowed = clearance.map(maximum, 0) / 4 + self.fit.swing * 1e-4 + noise
         return (self.fit.error / allowed).map(lambda share: where(share > 0, share, 0)).largest()
 
@@ -96,6 +98,28 @@ class Crossings:
                     | {least: where(count > 16, 2 * least, least)}
                 )
         return high, flipped
+
+    def pile_up(self, step: Step, crossed: Expr) -> Expr:
+        """Count the crossings in a row that get nowhere, and return whether there are too many.
+
+        One gets nowhere if it takes next to no time, or if its margin only undoes the last overshoot,
+        as that of a sliding switch does.
+        """
+        idle = let(0.0)
+        with if_(crossed > 0):
+            middle, end = (self._at(step, step.taken * part)[1] for part in (0.5, 1))
+            slides = middle.map(
+                lambda mid, last, size: (
+                    (last <= 0) & (last < mid) & (mid <= 4 * self.overshoot + 1e-14 * size)
+                ),
+                end,
+                self.sizes,
+            )
+            at_once = step.taken * step.h < 1e-12 * maximum(step.start, step.h)
+            overshoot = end.map(lambda last: where((last < 0) & (last > -np.inf), -last, 0)).largest()
+            assign({idle: where(at_once | (slides.total() > 0), self.idle + 1, 0), self.overshoot: overshoot})
+        assign({self.idle: idle})
+        return self.idle > 200 + 4 * sum(switch.size for switch in self.system.switches.held)
 
 
 def _minus_safe_advance(margin: Expr, slope: Expr, curvature: Expr) -> Expr:

@@ -13,7 +13,7 @@ from ..graph.model import is_static
 from .faults import COLLAPSED, NOT_FINITE
 from .runner import Runner
 from .statistics import limiting_state
-from .stepping import AdaptiveStepping
+from .stepping import DIVERGED, AdaptiveStepping
 from .timeline import Status
 
 
@@ -25,6 +25,12 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     code, times = runner.faults[tile, lane], runner.lanes.tiled(timeline.now)
     time = float(times[tile, lane % times.shape[1]])
     message, when = timeline.faults.messages[code], f"{time:.10g}"
+    state, element = limiting_state(runner.lanes, tile * runner.lanes.width + lane) or (None, None)
+    block, driven = (
+        (f"{state.origin}: ", f", as {element} changed fastest") if state is not None else ("", "")
+    )
+    if message == DIVERGED:
+        return f"{block}{message.format(t=when)}{driven}. Shorten dt", time
     if code not in (NOT_FINITE, COLLAPSED):
         return message.replace("{t}", when), time
 
@@ -37,9 +43,7 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     if origin:
         return f"{origin} gives a value that is not finite at t = {when}", time
     if code == COLLAPSED:
-        state = limiting_state(runner.lanes)
-        cause = f", limited by {state}" if state else ""
-        return f"the step collapsed at t = {when}{cause}. The solution may run off to infinity there", time
+        return f"{block}{message.format(t=when)}{driven}. The solution may run off to infinity there", time
     spoilt = [
         v
         for v in runner.lanes.variables

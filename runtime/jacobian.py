@@ -44,6 +44,11 @@ class _Jacobian:
             return None
         return Vector(self._function(list(map(or_zero, drifts, self.rates)))(t, *x))
 
+    def times(self, t: Expr, x: Vector, v: Vector) -> Vector:
+        direction = self.x.variables("direction")
+        along = tangents(self.rates.pieces, self.x.becomes(direction))
+        return Vector(self._function(list(map(or_zero, along, self.rates)), *direction)(t, *x, *v))
+
 
 def _elements(vector: Sequence[Expr | None], like: Vector) -> list[Expr | None]:
     return [

@@ -18,34 +18,38 @@ from ..graph.rules import Kind, Rule
 
 
 class _Watch(NamedTuple):
-    """`depth` is how far the condition is past turning true, and `mark` the depth of the last rebound."""
+    """`depth` is how far the motion is past a wall, and `mark` the depth of the last rebound, or 0."""
 
-    rule: Rule
+    pulse: Variable
+    is_past: Expr
     depth: Expr
     rate: Expr
     mark: Variable
 
 
 class Rebounds:
+    """A variable step must stop where one of `guards` flips, so that the error comes before the fall."""
+
     def __init__(self, model: Model, whens: list[Rule], at_now: Callable[[Expr], Expr]) -> None:
         self.watches: list[_Watch] = []
+        self.guards: list[Expr] = []
         motion = {model.t: constant(1)} | {rule.target: rule.value for rule in model.of(Kind.DERIVATIVE)}
         resets: dict[Variable, set[Variable]] = {}
         for reset in model.of(Kind.RESET):
-            for pulse in variables_in([reset.operands[1]]) if reset.name != "restart" else ():
-                resets.setdefault(pulse, set()).add(reset.target)
-        for rule in whens:
-            changed = resets.get(rule.target, set())
-            if (
-                changed
-                and rule.value.op in ("less", "less_equal")
-                and changed.isdisjoint(variables_in([rule.value]))
-            ):
-                depth = rule.value.args[1] - rule.value.args[0]
-                (rate,) = tangents([depth], {v: motion[v] for v in variables_in([depth]) if v in motion})
-                if rate is not None and not changed.isdisjoint(variables_in([rate])):
-                    mark = Variable(f"{rule.target.name} rebound", depth.shape, role=Role.STATE)
-                    self.watches.append(_Watch(rule, at_now(depth), at_now(rate), mark))
+            if reset.name != "restart" and reset.target in motion:
+                for pulse in variables_in([reset.operands[1]]):
+                    resets.setdefault(pulse, set()).add(reset.target)
+        for rule in (rule for rule in whens if rule.target in resets):
+            for number, wall in enumerate(_inequalities(rule.value)):
+                depth = wall.args[1] - wall.args[0]
+                positions = variables_in([depth])
+                (rate,) = tangents([depth], {v: motion[v] for v in positions if v in motion})
+                if rate is not None and _is_bounce(resets[rule.target], positions, variables_in([rate])):
+                    mark = Variable(
+                        f"{rule.target.name} rebound {number}", rule.target.shape, role=Role.STATE
+                    )
+                    self.watches.append(_Watch(rule.target, *map(at_now, (wall, depth, rate)), mark))
+                    self.guards.append(where(mark > 0, depth - mark, -1) > 0)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -53,12 +57,25 @@ class Rebounds:
         before = [let(watch.rate) for watch in self.watches]
         yield
         for watch, rate in zip(self.watches, before, strict=True):
-            turned = watch.rule.target & (rate > 0) & (watch.rate <= 0)
+            turned = watch.pulse & watch.is_past & (rate > 0) & (watch.rate <= 0)
             # A later reset that sends the motion onward is the model's own choice.
             undisturbed = where(watch.rate == rate, watch.mark, 0)
             assign({watch.mark: where(turned, maximum(watch.depth, 1e-300), undisturbed)})
 
     def sinking(self) -> Iterator[tuple[Expr, str | None]]:
-        for rule, depth, rate, mark in self.watches:
-            yield (mark > 0) & (depth > mark) & (rate > 0), rule.target.origin
-            assign({mark: where(depth >= 0, mark, 0)})
+        for pulse, is_past, depth, rate, mark in self.watches:
+            yield (mark > 0) & (depth > mark) & (rate > 0), pulse.origin
+            assign({mark: where(is_past, mark, 0)})
+
+
+def _inequalities(condition: Expr) -> list[Expr]:
+    """Those that a condition joins with `and` and `or`."""
+    if condition.op in ("bitwise_and", "bitwise_or"):
+        return [part for arg in condition.args for part in _inequalities(arg)]
+    return [condition] if condition.op in ("less", "less_equal") else []
+
+
+def _is_bounce(reset: set[Variable], positions: list[Variable], velocities: list[Variable]) -> bool:
+    """A bounce resets a velocity. A neuron's reset is none: the state that it sets drives itself."""
+    changed = reset.intersection(velocities)
+    return bool(changed) and changed.isdisjoint(positions)

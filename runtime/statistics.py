@@ -4,9 +4,7 @@ import numpy as np
 
 from ..compiler.expr import Variable
 from ..scope.result import Statistics
-from ..solvers.external import External
 from .lanes import Lanes
-from .stepping import AdaptiveStepping
 
 
 def statistics(lanes: Lanes) -> Statistics:
@@ -21,24 +19,24 @@ def statistics(lanes: Lanes) -> Statistics:
 
     steps, rejections, crossings = map(total, timeline.stepping.counts.values())
     stiff_steps = total(timeline.switching.stiff_steps) if timeline.switching else 0
-    return Statistics(
-        timeline.manner.stepper.name, steps, rejections, crossings, stiff_steps, limiting_state(lanes)
-    )
+    _, limited_by = limiting_state(lanes) or (None, None)
+    return Statistics(timeline.manner.stepper.name, steps, rejections, crossings, stiff_steps, limited_by)
 
 
-def limiting_state(lanes: Lanes) -> str | None:
-    """The element of a state whose errors were the largest."""
+def limiting_state(lanes: Lanes, lane: int | None = None) -> tuple[Variable, str] | None:
+    """The state under the most strain, in one lane or in any, and the name of that element of it."""
     timeline = lanes.build.timeline
-    if not isinstance(timeline.stepping, AdaptiveStepping) or isinstance(timeline.manner.stepper, External):
-        return None
     pieces = [piece for piece in timeline.stepping.strain if isinstance(piece, Variable)]
-    strains = [lanes.tiled(piece)[0] if lanes.count == 1 else lanes.read(piece) for piece in pieces]
-    flat = np.concatenate([strain.reshape(lanes.count, -1) for strain in strains] or [[[0]]], axis=1)
-    lane, position = divmod(int(flat.argmax()), flat.shape[1])
-    for state in timeline.system.states if flat[lane, position] > 0 else ():
+    if not pieces or lanes.widened.get(pieces[0], pieces[0]) not in lanes.machine.layout.slots:
+        return None
+    read = lanes.tiled if lanes.count == 1 else lanes.read
+    flat = np.concatenate([read(piece).reshape(lanes.count, -1) for piece in pieces], axis=1)
+    lane = int(flat.argmax()) // flat.shape[1] if lane is None else min(lane, lanes.count - 1)
+    position = int(flat[lane].argmax())
+    for state in timeline.system.states if flat[lane, position] != 0 else ():
         if position < state.size:
             copy = [lane % lanes.blueprint.copies] if state in lanes.blueprint.dealing else []
             index = [*copy, *(np.unravel_index(position, state.shape) if state.shape else ())]
-            return f"{state.name}[{','.join(map(str, index))}]" if index else state.name
+            return state, f"{state.name}[{','.join(map(str, index))}]" if index else state.name
         position -= state.size
     return None

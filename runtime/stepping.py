@@ -15,13 +15,15 @@ from ..compiler.program import assign, if_, let
 from ..graph.primitives import ROUNDING
 from ..solvers import Proposal, Stepper, Vector
 from ..solvers.control import first_step, scaled_errors, step_factor
-from ..solvers.stepper import completed
+from ..solvers.stepper import proposed
 from .crossings import Crossings
 from .delays import Delays
 from .events import pile_up
 from .faults import COLLAPSED, Faults
 from .step import Step
 from .system import System
+
+DIVERGED = "the solver's Newton iteration failed at t = {t}"
 
 
 def _counter(name: str) -> Variable:
@@ -34,15 +36,21 @@ class Stepping:
         self.now = system.model.now
         self.counts = {name: _counter(name) for name in ("steps", "rejections", "crossings")}
         self.tallies: list[Any] = list(self.counts.values())
+        # Each state's errors, summed over the steps. The largest belongs to the state that limited them.
+        self.strain = system.x.variables("strain", Role.STATE)
         # What to assign when something other than the solver has changed the state or the equations.
         self.on_disturbance: dict[Variable, bool] = {}
 
     def _propose(self, x: Vector, slope: Vector, h: Expr) -> Proposal:
         if not x.pieces:
             return Proposal(x, x, [x])
-        return completed(
-            self.stepper.propose(self.system, self.now, x, slope, h), self.system, self.now, x, slope, h
-        )
+        return proposed(self.stepper, self.system, self.now, x, slope, h)
+
+    def _give_up(self, condition: Expr, code: int, x: Vector, slope: Vector) -> None:
+        """Note a fault, and put all the strain on the state that changes fastest for its size."""
+        with if_(condition & self.faults.none):
+            haste = abs(slope) / (abs(x) * self.system.rtol + self.system.atol)
+            assign(self.strain.becomes(haste) | {self.faults.code: code})
 
     def _arrive(self, step: Step) -> dict[Variable, Expr]:
         time, x = step.at(step.taken)
@@ -67,10 +75,10 @@ class FixedStepping(Stepping):
         h = let(where(abs(goal - self.now - self.dt) <= goal * ROUNDING, self.dt, goal - self.now))
         self.system.switches.hold()
         x = self.system.present()
-        step = Step(self.now, h, goal, x, self._propose(x, self.system.derivative(self.now, x), h))
-        self.faults.note(
-            ~as_expr(step.proposal.converged), "the solver's Newton iteration failed at t = {t}. Shorten dt"
-        )
+        slope = self.system.derivative(self.now, x)
+        step = Step(self.now, h, goal, x, self._propose(x, slope, h))
+        if step.proposal.converged is not True:
+            self._give_up(~as_expr(step.proposal.converged), self.faults.number(DIVERGED), x, slope)
         self.delays.sample(self.system, step)
         yield step
 
@@ -89,20 +97,16 @@ class AdaptiveStepping(Stepping):
     ):
         super().__init__(stepper, system, delays, faults)
         self.span, self.crossings = span, Crossings(system) if system.switches.held else None
-        self.next_h, self.crowded = _counter("next step"), _counter("crowded crossings")
+        self.next_h = _counter("next step")
         self.slope = system.x.variables("slope", Role.STATE)
         self.knows_slope, self.is_unbroken, self.was_rejected = (
             Variable(name, (), bool, Role.STATE) for name in ("knows slope", "is unbroken", "was rejected")
         )
         self.on_disturbance = {self.knows_slope: False, self.is_unbroken: False}
-        # Each state's errors, summed over the steps. The largest belongs to the state that limited them.
-        self.strain = system.x.variables("strain", Role.STATE)
         self.tallies.extend(self.strain)
 
-        # Error control cannot see a bump in a forcing function that it steps right over.
-        forced = system.reads_time([*system.rates, *delays.inputs]) or (
-            self.crossings and self.crossings.reads_time
-        )
+        # Error control cannot see a bump in a forcing function or a margin that it steps right over.
+        forced = self.crossings or system.reads_time([*system.rates, *delays.inputs])
         self.longest = where(max_step < np.inf, max_step, span / 50) if forced else max_step
         self.longest = minimum(self.longest, delays.longest_step(span * 1e-4))
 
@@ -129,7 +133,7 @@ class AdaptiveStepping(Stepping):
         lands = let(now + h >= system.goal * (1 - ROUNDING))
         step = Step(now, h, let(where(lands, system.goal, now + h)), x, proposal)
 
-        assert proposal.error is not None, "an adaptive stepper must estimate its error"
+        assert proposal.error is not None
         self.errors = scaled_errors(system, x, proposal.end, proposal.error).kept()
         error = let(
             where(proposal.converged, maximum(self.errors.largest(), self._fitting_error(step)), np.inf)
@@ -144,11 +148,11 @@ class AdaptiveStepping(Stepping):
         with if_(~(error <= 1)):
             rejections = self.counts["rejections"]
             assign({self.next_h: h * self.factor, self.was_rejected: True, rejections: rejections + 1})
-        self.faults.note(self.next_h < maximum(now * 2 * ROUNDING, 1e-290), COLLAPSED)
+        self._give_up(self.next_h < maximum(now * 2 * ROUNDING, 1e-290), COLLAPSED, x, self.slope)
 
     def _fitting_error(self, step: Step) -> Expr:
         self.delays.sample(self.system, step)
-        error = self.delays.error(self.system) if self.delays.rules else constant(0)
+        error = self.delays.error(self.system, step) if self.delays.rules else constant(0)
         if self.crossings:
             error = maximum(error, self.crossings.survey(step))
         # No polynomial fits across a pole, so there comes a point to step over one.
@@ -173,11 +177,7 @@ class AdaptiveStepping(Stepping):
             **proposal.on_acceptance,
         }
         if self.crossings:
-            tiny = step.taken * step.h < 1e-9 * maximum(step.start, step.h)
-            changes[self.crowded] = where(crossed & tiny, self.crowded + 1, 0)
+            messages = (pile_up(switch.origin) for switch in self.system.switches.held)
+            codes = constant([0, *map(self.faults.number, messages)], int)
+            self.faults.note(self.crossings.pile_up(step, self.crossed), take_rows(codes, self.crossed))
         assign(self._arrive(step) | changes)
-        if self.crossings:
-            switches = self.system.switches.held
-            codes = constant([0, *(self.faults.number(pile_up(switch.origin)) for switch in switches)], int)
-            limit = 200 + 4 * sum(switch.size for switch in switches)
-            self.faults.note(self.crowded > limit, take_rows(codes, self.crossed))

@@ -41,6 +41,13 @@ def expose_switches(model: Model) -> Model:
     return model.with_rules(rule.map(rewrite) if rule.kind in kinds else rule for rule in model.rules)
 
 
+def _jumps(expr: Expr) -> bool:
+    """Integers only count rows, in the search of a table or a history, where signals are continuous."""
+    return (
+        expr.op in ("less", "less_equal", *ROUNDINGS) and expr.attr != SMOOTH and expr.args[0].kind is float
+    )
+
+
 class Switches:
     """The switches in `formulas`. Each holds the value that it had at the last instant."""
 
@@ -52,12 +59,14 @@ class Switches:
         for expr in nodes:
             if expr.op != "root" and not unsolved.isdisjoint(expr.args):
                 unsolved.add(expr)
-        self.held = {
-            expr: Variable("switch", expr.shape, expr.kind)
-            for expr in nodes
-            if expr.op in ("less", "less_equal", *ROUNDINGS) and expr.attr != SMOOTH
-            if expr in moving and expr not in unsolved
-        }
+        self.held: dict[Expr, Variable] = {}
+        # What moves only through other switches is constant through a step already.
+        sliding = {expr for expr in moving if not expr.args}
+        for expr in nodes:
+            if _jumps(expr) and expr not in unsolved and not sliding.isdisjoint(expr.args):
+                self.held[expr] = Variable("switch", expr.shape, expr.kind)
+            elif not sliding.isdisjoint(expr.args):
+                sliding.add(expr)
         self._may_fail = dependents(
             formulas, (expr for expr in nodes if expr.op in _MAY_FAIL and expr in moving)
         )

@@ -81,6 +81,9 @@ class System:
     def time_derivative(self, t: Expr, x: Vector) -> Vector | None:
         return self.jacobian.time_derivative(t, x)
 
+    def jacobian_times(self, t: Expr, x: Vector, v: Vector) -> Vector:
+        return self.jacobian.times(t, x, v)
+
     def linear_solver(self, t: Expr, x: Vector, shift: Expr) -> Callable[[Vector], Vector]:
         return self.jacobian.solver(t, x, shift)
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from ..errors import DiagramError, suggest
 from .auto import Auto
+from .backward_euler import BackwardEuler
 from .external import External
-from .implicit import BackwardEuler, Rosenbrock
+from .rosenbrock import Rosenbrock
 from .stepper import Stepper
 from .tableau import DOPRI5, EULER, HEUN, RK4
 
@@ -28,14 +29,16 @@ SOLVERS: dict[str, Stepper] = {
 
 
 def as_stepper(solver: Any) -> Stepper:
+    if isinstance(solver, type) and issubclass(solver, Stepper):
+        solver = solver()
     if isinstance(solver, Stepper):
+        if not hasattr(solver, "name") or not hasattr(solver, "order"):
+            raise DiagramError(f"the stepper {type(solver).__name__} needs a `name` and an `order`")
         return solver
     if isinstance(solver, str):
         if solver not in SOLVERS:
             raise DiagramError(f"there is no solver '{solver}'. {suggest(solver, SOLVERS)}")
         return SOLVERS[solver]
-    if isinstance(solver, type) and issubclass(solver, Stepper):
-        return solver()
     if isinstance(solver, type) and hasattr(solver, "dense_output"):
         return External(solver.__name__, solver)
     raise DiagramError(

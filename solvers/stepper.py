@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..compiler.expr import Expr, Variable
+from ..errors import DiagramError
 from .vector import Vector
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ class System(Protocol):
 
     def time_derivative(self, t: Expr, x: Vector) -> Vector | None:
         """df/dt at fixed x, or None if f does not read t."""
+
+    def jacobian_times(self, t: Expr, x: Vector, v: Vector) -> Vector:
+        """df/dx times v, without forming the matrix."""
 
     def linear_solver(self, t: Expr, x: Vector, shift: Expr) -> Callable[[Vector], Vector]:
         """A function that solves (shift I - df/dx) v = b for v."""
@@ -84,8 +88,13 @@ def hermite(x: Vector, slope: Vector, end: Vector, end_slope: Vector, h: Expr) -
     return [first, change * 3 - first * 2 - last, first + last - change * 2]
 
 
-def completed(proposal: Proposal, system: System, t: Expr, x: Vector, slope: Vector, h: Expr) -> Proposal:
-    """A proposal with a curve, and with every part computed once."""
+def proposed(stepper: Stepper, system: System, t: Expr, x: Vector, slope: Vector, h: Expr) -> Proposal:
+    """A stepper's proposal, with a curve, and with every part computed once."""
+    proposal = stepper.propose(system, t, x, slope, h)
+    if not isinstance(proposal, Proposal) or not isinstance(proposal.end, Vector):
+        raise DiagramError(f"the solver '{stepper.name}' must return a Proposal whose end is a Vector")
+    if stepper.error_order is not None and proposal.error is None:
+        raise DiagramError(f"the solver '{stepper.name}' has an error_order, so its Proposal needs an error")
     proposal.end = proposal.end.kept()
     if proposal.curve is None:
         proposal.end_slope = proposal.end_slope or system.derivative(t + h, proposal.end)

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..compiler.arithmetic import apply, maximum
-from ..compiler.expr import Expr
+from ..compiler.expr import Array, Expr
 from ..errors import DiagramError
 from .stepper import Proposal, Stepper, System
 from .vector import Vector, combination
+
+# The number of order conditions grows fourfold with each order.
+MOST_CHECKED = 8
 
 
 @dataclass(frozen=True)
@@ -53,16 +56,25 @@ class Tableau(Stepper):
             raise DiagramError(f"tableau '{self.name}': the rows of dense must add up to b")
 
     def _check_order(self, name: str, weights: Sequence[float], order: int) -> None:
-        """Two of the order conditions at each order, which is enough to catch a slip of the pen."""
+        """There is one condition for each rooted tree with up to `order` nodes (Butcher)."""
         if len(weights) != len(self.b):
             raise DiagramError(f"tableau '{self.name}': {name} needs {len(self.b)} weights")
         a = np.array([[*row, *[0] * (len(self.b) - len(row))] for row in ((), *self.a)])
-        for k in range(order):
-            quadrature = np.dot(weights, a.sum(1) ** k) * (k + 1)
-            linear = np.dot(weights, np.linalg.matrix_power(a, k).sum(1)) * np.prod(np.arange(1, k + 2))
-            if not np.allclose([quadrature, linear], 1, rtol=1e-8):
+        # For each size, every tree's value at each stage and the reciprocal of its exact integral.
+        trees: dict[int, list[tuple[Array, float]]] = {1: [(np.ones(len(a)), 1.0)]}
+        for size in range(1, min(order, MOST_CHECKED) + 1):
+            # A larger tree is a smaller one with a branch grafted onto its root.
+            trees[size] = trees.get(size) or [
+                (trunk * (a @ branch), trunk_density / part * branch_density * size)
+                for part in range(1, size)
+                for trunk, trunk_density in trees[part]
+                for branch, branch_density in trees[size - part]
+            ]
+            if not np.allclose(
+                [np.dot(weights, tree) * density for tree, density in trees[size]], 1, rtol=1e-6
+            ):
                 raise DiagramError(
-                    f"tableau '{self.name}': {name} has order {k}, not {order}. Check its numbers"
+                    f"tableau '{self.name}': {name} has order {size - 1}, not {order}. Check its numbers"
                 )
 
     def propose(self, system: System, t: Expr, x: Vector, slope: Vector, h: Expr) -> Proposal:

@@ -89,9 +89,10 @@ class Vector:
         assign(self.becomes(values))
 
 
-def combination(weights: Iterable[Any], vectors: Sequence[Vector]) -> Vector:
-    """The sum of weights times vectors, without the terms whose weight is the number 0."""
+def combination(weights: Iterable[Any], vectors: Sequence[Vector], start: Vector | None = None) -> Vector:
+    """`start` plus the sum of weights times vectors, without the terms whose weight is the number 0."""
     terms = [v * w for w, v in zip(weights, vectors, strict=False) if isinstance(w, Expr) or w]
+    terms = [start, *terms] if start else terms
     return reduce(operator.add, terms) if terms else vectors[0].map(np.zeros_like)
 
 
