@@ -26,7 +26,7 @@ def network() -> bw.Diagram:
             "time_label": "t (ms)",
             "panels": [
                 {"signals": ["cells.fired"], "label": "neuron"},
-                {"signals": ["cells.y[:3]"], "label": "potential (mV)"},
+                {"signals": ["cells.y[:3]"], "label": "potential (mV)", "legend": []},
             ],
         },
     )
