@@ -74,7 +74,7 @@ def _as_text(cell: Any) -> Any:
 def _signal_rows(result: Result) -> Iterator[Sequence[Any]]:
     varied, headings, is_sweep = _varied(result), _signal_headings(result), result.members is not None
     labels = [heading for name, values in varied.items() for heading in element_names(name, values.shape[1:])]
-    yield [*(["member"] if is_sweep else []), *labels, "t", *headings]
+    yield [*(["member"] if is_sweep else []), *map(_as_text, labels), "t", *headings]
     step = max(CHUNK // (len(headings) + 1), 1)
     for member in range(result.member_count or 1):
         own = [_as_text(cell) for values in varied.values() for cell in np.ravel(values[member]).tolist()]

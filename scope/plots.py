@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from ..errors import DiagramError
 from ..writing import replacing
@@ -139,10 +140,21 @@ def _draw(ax: Axes, chart: Chart, *, is_ours: bool) -> None:
     if chart.named:
         _legend(ax, [artists[id(mark)] for mark in chart.named], chart, is_ours)
     if is_ours:
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.set_axisbelow(True)
-        if not any(isinstance(mark, Image) for mark in chart.marks):
-            ax.grid(axis="x" if chart.y.counts else "y" if chart.x.counts else "both", color="0.92")
+        _style(ax, chart)
+
+
+def _style(ax: Axes, chart: Chart) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    if any(isinstance(mark, Image) for mark in chart.marks):
+        # A frame would hide the outermost cells.
+        ax.spines[["left", "bottom"]].set_visible(False)
+    else:
+        ax.grid(axis="x" if chart.y.counts else "y" if chart.x.counts else "both", color="0.92")
+    if not (chart.over_time or chart.x.log or chart.x.counts):
+        # Charts that stand side by side have no room for many long numbers.
+        ax.locator_params("x", nbins=5)
+        ax.ticklabel_format(axis="x", scilimits=(-2, 5), useMathText=True)
 
 
 def _legend(ax: Axes, artists: list[Any], chart: Chart, is_ours: bool) -> None:
@@ -151,6 +163,12 @@ def _legend(ax: Axes, artists: list[Any], chart: Chart, is_ours: bool) -> None:
     if is_ours and chart.over_time:
         columns = -(-len(names) // int(7 * chart.height))
         place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False, "ncols": columns}
+    elif is_ours:
+        below = ax.transAxes + ScaledTranslation(
+            0, -0.45 if chart.x.label else -0.25, ax.figure.dpi_scale_trans
+        )
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        place |= {"frameon": False, "ncols": max(28 // (max(map(len, names)) + 4), 1)}
     # Names go in afterwards, because matplotlib would leave out those that start with an underscore.
     legend = ax.legend(artists, [""] * len(names), fontsize="small", labelspacing=0.3, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -197,7 +215,7 @@ def _draw_dots(ax: Axes, dots: Dots, chart: Chart) -> Any:
         return ax.plot(dots.x, dots.y, marker="|", ms=8, mew=1.2, **style)[0]
     if not dots.rows:
         return ax.plot(dots.x, dots.y, marker="o", ms=4 if len(dots.x) < 200 else 1, mew=0, **style)[0]
-    length = np.clip(0.6 * 72 * STRIP * chart.height / dots.rows, 1.2, 14)
+    length = np.clip(0.75 * 72 * STRIP * chart.height / dots.rows, 1.2, 14)
     return ax.plot(dots.x, dots.y, marker="|", ms=length, mew=1.2 if len(dots.x) < 5000 else 0.6, **style)[0]
 
 

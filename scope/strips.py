@@ -12,8 +12,8 @@ from . import thinning
 from .marks import COLOURS, Axis, Band, Chart, Dots, Image, Line, colours
 from .view import LONGEST_LEGEND, View
 
-# A heat map has no more cells than a saved picture has pixels, or drawing it would drop some.
-COLUMNS, ROWS = 900, 200
+# A heat map has no more cells than a picture has pixels, or drawing it would drop some.
+COLUMNS, ROWS = 720, 180
 MOST_EVENTS, BAND_BUCKETS, MOST_ROW_NAMES = 200_000, 2000, 24
 
 

@@ -39,8 +39,11 @@ class View:
         span = panel.times or ((float(self.t[0]), float(self.t[-1])) if len(self.t) > 1 else None)
         if span and self.log_time and span[0] <= 0:
             span = (float(self.t[0]), span[1]) if len(self.t) and self.t[0] < span[1] else None
+        if self.log_time and not (span or len(self.t)):
+            span = (1, 10)
         self.time_axis = Axis(panel.x_label or layout.time_label, self.log_time, span)
-        only_name = panel.signals[0] if len(panel.signals) == 1 else ""
+        main = self.signals or self.events
+        only_name = main[0] if len(main) == 1 else ""
         self.label = only_name if panel.label is None else panel.label
         self.value_axis = Axis(self.label, panel.log, panel.range)
 

@@ -10,13 +10,15 @@ from plotly.graph_objects import Figure
 
 from ..compiler.expr import Array
 from .marks import Axis, Band, Bars, Chart, Dots, Image, Line, Mark
+from .thinning import bucket_edges
 
 # In pixels: a plain strip, the gap between two, the room for a time axis, and a chart on its own.
 STRIP, GAP, FOOT, ALONE = 150, 22, 44, 420
 # The lines of a page share this many buckets of time, each of up to four points. One line takes no more
 # than a browser can redraw quickly.
-PAGE_BUCKETS, LINE_BUCKETS = 120_000, 20_000
-MOST_MARKERS = 3000
+PAGE_BUCKETS, LINE_BUCKETS = 80_000, 10_000
+# A browser slows down with an element for each of more dots than this, so they become a picture.
+MOST_DOTS, PICTURE = 10_000, (720, 360)
 
 
 def figures(charts: list[Chart]) -> list[tuple[Figure, bool]]:
@@ -120,20 +122,41 @@ def _trace(mark: Mark, chart: Chart, buckets: int, domain: list[float]) -> dict[
         case Bars():
             return {"type": "bar", "x": mark.x, "y": mark.y, "width": mark.width, "marker_color": mark.colour}
         case Dots():
-            return {"type": "scatter"} | _dots(mark)
+            return _dots(mark) if len(mark.x) <= MOST_DOTS else _picture(mark, chart)
         case Image():
             return {"type": "heatmap", "x": mark.x, "y": mark.y} | _colouring(mark, domain)
 
 
 def _dots(dots: Dots) -> dict[str, Any]:
-    """Many are drawn as the pieces of one line, because a browser slows down with an element for each."""
-    if not dots.rows and len(dots.x) <= MOST_MARKERS:
+    if not dots.rows:
         marker = {"color": dots.colour, "symbol": "line-ns-open" if dots.are_events else "circle"}
-        return {"x": dots.x, "y": dots.y, "mode": "markers", "marker": marker}
-    reach = max(0.35, dots.rows / 400) if dots.rows else (np.ptp(dots.y) or abs(dots.y[0]) or 1) / 500
-    pieces: Array = (dots.y[:, None] + [-reach, reach, np.nan]).ravel()
-    line = {"color": dots.colour, "width": 1.5 if len(dots.x) <= MOST_MARKERS else 1}
-    return {"x": dots.x.repeat(3), "y": pieces, "mode": "lines", "line": line, "hoverinfo": "x+name"}
+        return {"type": "scatter", "x": dots.x, "y": dots.y, "mode": "markers", "marker": marker}
+    # Unlike markers, the pieces of a line grow with their rows as one zooms in.
+    reach = max(0.35, dots.rows / 400)
+    y: Array = (dots.y[:, None] + [-reach, reach, np.nan]).ravel()
+    look = {"mode": "lines", "line": {"color": dots.colour, "width": 1.5}, "hoverinfo": "x+name"}
+    return {"type": "scatter", "x": dots.x.repeat(3), "y": y} | look
+
+
+def _picture(dots: Dots, chart: Chart) -> dict[str, Any]:
+    """A cell is coloured if any dot is in it."""
+
+    def edges(values: Array, count: int, log: bool) -> Array:
+        low, high = values.min(), values.max()
+        return bucket_edges(np.array([low, high if high > low else low + 1]), count, log=log)
+
+    shown = (
+        np.isfinite(dots.x + dots.y) & ((dots.x > 0) | (not chart.x.log)) & ((dots.y > 0) | (not chart.y.log))
+    )
+    x, y = dots.x[shown], dots.y[shown]
+    if not len(x):
+        return {"type": "scatter"}
+    across, up = edges(x, PICTURE[0], chart.x.log), edges(y, PICTURE[1], chart.y.log)
+    if dots.rows:
+        up = np.linspace(y.min() - 0.5, y.max() + 0.5, min(np.ptp(y) + 1, PICTURE[1] // 2) + 1)
+    z = (np.histogram2d(y, x, (up, across))[0] > 0).astype(np.uint8)
+    look = {"colorscale": ["rgba(255,255,255,0)", dots.colour], "zmin": 0, "zmax": 1, "showscale": False}
+    return {"type": "heatmap", "x": across, "y": up, "z": z, "hoverinfo": "x+y"} | look
 
 
 def _colouring(image: Image, domain: list[float]) -> dict[str, Any]:

@@ -1,0 +1,143 @@
+"""Finding things in a result, and taking them elsewhere."""
+
+import csv
+import pickle
+
+import numpy as np
+import pytest
+from kit import block, file
+from numpy.testing import assert_array_equal
+
+import blockwire as bw
+
+INNER = file("x>gain", gain=block("Gain", k=2)) | {"inputs": ["x"], "outputs": {"out": "gain"}}
+DIAGRAM = bw.Diagram.from_dict(
+    file(
+        "wave>edge wave.y[0]>sub",
+        wave=block("Sine", omega=[2, 3, 5]),
+        grid=block("Sine", omega=[[1, 2], [3, 4]]),
+        edge=block("Crossing", level=0.5),
+        sub=block("Subsystem", diagram=INNER),
+        idle=block("Time"),
+    )
+    | {"name": "Waves"}
+)
+SETTINGS = {"until": 2, "dt": 0.1, "record": ["wave", "grid.y[1]", "sub", "sub.gain", "edge"]}
+HEADINGS = ["wave.y[0]", "wave.y[1]", "wave.y[2]", "grid.y[1,0]", "grid.y[1,1]", "sub.out", "sub.gain.y"]
+
+
+@pytest.fixture(scope="module")
+def result():
+    return bw.simulate(DIAGRAM, **SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def swept():
+    return bw.sweep(DIAGRAM, {"sub.gain.k": [1.0, -2.0]}, **SETTINGS)
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as table:
+        return list(csv.reader(table))
+
+
+def test_ports_are_found_by_block_handle_and_tap(result):
+    whole = result["wave.y"]
+    for name, wanted in [
+        ("wave", whole),
+        (DIAGRAM["wave"].y, whole),
+        (DIAGRAM["wave"][1:], whole[:, 1:]),
+        ("wave.y[ -1 ]", whole[:, 2]),
+        ("sub", 2 * whole[:, 0]),
+        ("sub.gain", 2 * whole[:, 0]),
+        ("grid[1][0]", result["grid.y[1]"][:, 0]),
+    ]:
+        assert_array_equal(result[name], wanted)
+    events = result.events[DIAGRAM["edge"]]
+    assert_array_equal(result.events["edge.crossed[2]"].t, events.t[events.index == 2])
+    assert [name in result for name in ("wave", "idle", "edge", 3, None)] == [True] + [False] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "in_events", "words"),
+    [
+        ("wav.y", False, "Did you mean 'wave.y'"),
+        ("idle", False, "Add it to the setting `record`"),
+        ("grid", False, r"only grid.y\[1\]"),
+        ("wave.y[3]", False, r"shape \(3,\)"),
+        ("edge", False, r"result.events\['edge'\]"),
+        ("wave", True, r"result\['wave'\]"),
+        ("edge.crosed", True, "Did you mean 'edge.crossed'"),
+        ("edge.crossed[5]", True, "out of bounds"),
+    ],
+)
+def test_a_wrong_name_is_explained(result, name, in_events, words):
+    with pytest.raises(KeyError, match=words):
+        (result.events if in_events else result)[name]
+
+
+def test_a_result_describes_itself(result, swept):
+    assert repr(result).startswith("<Result of Waves: 21 times from 0 to 2; wave.y, grid.y[1]")
+    assert "2 members, 21 times" in repr(swept)
+    lines = [line.split() for line in result.summary().splitlines()]
+    y, events = result["sub"], result.events["edge"]
+    assert ["sub.out", "-", *(f"{number:.6g}" for number in (y.min(), y.max(), y[-1]))] in lines
+    assert ["edge.crossed", "3", str(len(events)), f"{events.t[0]:.6g}", f"{events.t[-1]:.6g}"] in lines
+    assert pickle.loads(pickle.dumps(result)).summary() == result.summary()
+
+
+def test_npz_holds_times_ports_events_and_members(result, swept, tmp_path):
+    for own in (result, swept):
+        own.save(tmp_path / "r.npz")
+        with np.load(tmp_path / "r.npz") as archive:
+            saved = dict(archive)
+        for name, wanted in {"t": own.t, **own, "edge.crossed.index": own.events["edge"].index}.items():
+            assert_array_equal(saved[name], wanted, strict=True)
+    assert_array_equal(saved["member.sub.gain.k"], [1, -2])
+    assert_array_equal(saved["edge.crossed.member"], swept.events["edge"].member)
+
+
+def test_csv_loses_no_digit(result, tmp_path):
+    result.save(tmp_path / "r.csv")
+    headings, *rows = rows_of(tmp_path / "r.csv")
+    assert headings == ["t", *HEADINGS]
+    assert_array_equal(np.array(rows, float), np.column_stack([result.t, *result.values()]))
+    headings, *rows = rows_of(tmp_path / "r.events.csv")
+    assert headings == ["event", "t", "index", "size"]
+    assert [float(row[1]) for row in rows] == list(result.events["edge"].t)
+
+
+def test_a_sweeps_csv_has_no_formula(swept, tmp_path):
+    texts = {"=1+1": ["=cmd()", "\t@x"], "k": np.array([1.0, -2.0]), "signs": ["+-", "-+"]}
+    about = {"statistics": swept.statistics, "held": swept.held, "diagram": swept.diagram}
+    bw.Result(swept.t, dict(swept), {}, members=texts, **about).save(tmp_path / "r.csv")
+    headings, *rows = rows_of(tmp_path / "r.csv")
+    assert headings == ["member", "'=1+1", "k", "signs", "t", *HEADINGS]
+    assert [rows[0][:4], rows[-1][:4]] == [["0", "'=cmd()", "1.0", "'+-"], ["1", "'\t@x", "-2.0", "'-+"]]
+    assert_array_equal([float(row[-1]) for row in rows], swept["sub"].ravel())
+
+
+def test_an_unknown_format_leaves_the_file_alone(result, tmp_path):
+    (tmp_path / "r.txt").write_text("mine")
+    with pytest.raises(bw.DiagramError, match="npz"):
+        result.save(tmp_path / "r.txt")
+    assert (tmp_path / "r.txt").read_text() == "mine"
+
+
+def test_pandas(result, swept):
+    pytest.importorskip("pandas")
+    frame = result.to_pandas()
+    assert list(frame) == HEADINGS
+    assert_array_equal([frame.index, frame["wave.y[2]"]], [result.t, result["wave"][:, 2]])
+    second = swept.to_pandas().loc[1]
+    assert_array_equal([second["sub.out"], second["sub.gain.k"]], [swept["sub"][1], [-2] * 21])
+    assert swept.events.to_pandas().groupby("member").size().tolist() == [len(result.events["edge"])] * 2
+
+
+def test_xarray(result, swept):
+    pytest.importorskip("xarray")
+    assert_array_equal(result.to_xarray()["wave.y"].sel(t=1), result["wave"][10])
+    dataset = swept.to_xarray()
+    assert dataset["wave.y"].dims == ("member", "t", "wave.y_axis0")
+    assert_array_equal(dataset["sub.out"].swap_dims(member="sub.gain.k").loc[-2], swept["sub"][1])
+    assert_array_equal(dataset["edge.crossed.t"], swept.events["edge"].t)
