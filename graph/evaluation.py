@@ -9,12 +9,14 @@ from typing import Any
 from ..compiler.arithmetic import cast, logical_not, where
 from ..compiler.expr import Array, Expr, TraceError, as_expr, walk
 from ..compiler.interpreter import evaluate
+from ..compiler.sparse import SparseMatrix
 from ..errors import DiagramError
 from .functions import CONSTANTS, FUNCTIONS, WHOLE_KEYWORDS, function_named
 from .memory import check_fits
 
 # How many numbers an expression may work out while it is read, before any run.
 MOST_WORK = 10**8
+_ONLY_PRODUCTS = "a sparse matrix can only stand before @. Scale the product instead, as in g * (W @ x)"
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -82,6 +84,8 @@ class Evaluation:
         try:
             result = compute(*operands, **keywords)
             if isinstance(result, Expr) and result.shape:
+                if not result.size:
+                    raise ValueError(f"this has the shape {result.shape}, and so holds no number")
                 check_fits(f"an array of shape {result.shape}", 8 * result.size, "Make it smaller")
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, MemoryError) as error:
             raise self.error(node, str(error) or "this cannot fit in memory") from None
@@ -148,21 +152,20 @@ def _array(value: Any) -> Expr:
         if not value:
             raise ValueError("a list needs at least one number")
         items = [_array(item) for item in value]
+        if any(isinstance(item, tuple) for item in value) and len({item.shape for item in items}) > 1:
+            raise ValueError("the rows of a nested list must have equal lengths")
         # A list of plain numbers stays a constant, so that it can index or fix a shape.
         is_plain = all(item.op == "constant" and item.shape == items[0].shape for item in items)
         return as_expr([item.attr for item in items] if is_plain and items[0].size < 10_000 else items)
     if not isinstance(value, Expr):
-        what = (
-            "a sparse matrix can only multiply, with @"
-            if hasattr(value, "pattern")
-            else f"{value} is no number"
-        )
-        raise TraceError(what)
+        raise TraceError(_ONLY_PRODUCTS if isinstance(value, SparseMatrix) else f"{value} is not a number")
     return value
 
 
 def _operate(op: ast.AST, *operands: Any) -> Any:
-    return OPERATORS[type(op)](*(x if hasattr(x, "pattern") else _array(x) for x in operands))
+    if isinstance(op, ast.MatMult) and isinstance(operands[0], SparseMatrix):
+        return operands[0] @ _array(operands[1])
+    return OPERATORS[type(op)](*map(_array, operands))
 
 
 def _called(name: str, operands: list[Any], keywords: dict[str, Any]) -> Expr:

@@ -9,6 +9,7 @@ from ..compiler.expr import OVERLOADS, as_expr
 from .primitives import delayed, latch, when
 
 LARGEST_RANGE = 10**7
+MOST_TERMS = 200
 
 
 def swtch(x: Any) -> Any:
@@ -67,6 +68,30 @@ def _linspace(start: Any, stop: Any, num: int = 50) -> Any:
     return start * (1 - share) + stop * share
 
 
+def _polyval(p: Any, x: Any) -> Any:
+    if len(p) > MOST_TERMS:
+        raise ValueError(f"a polynomial may have up to {MOST_TERMS} coefficients")
+    return np.polyval(p, x)
+
+
+def _diag(v: Any) -> Any:
+    if v.ndim not in (1, 2):
+        raise ValueError("diag takes a vector or a matrix")
+    return np.diag(v) if v.ndim == 2 else np.where(_eye(len(v)), v, 0)
+
+
+def _eye(n: int) -> Any:
+    return _arange(n)[:, None] == _arange(n)
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    if not 0 <= n <= MOST_TERMS:
+        raise ValueError(f"the order of a difference must be from 0 to {MOST_TERMS}")
+    for _ in range(n):
+        a = np.diff(a, axis=axis)
+    return a
+
+
 def _extreme(reduction: Any, pairwise: Any) -> Callable[..., Any]:
     """max(x) is the largest element, and max(a, b) the larger of two, as in Python."""
 
@@ -78,6 +103,20 @@ def _extreme(reduction: Any, pairwise: Any) -> Callable[..., Any]:
     return extreme
 
 
+def _numpys(name: str) -> Callable[..., Any]:
+    function = getattr(np, name)
+    if not isinstance(function, np.ufunc):
+        return OVERLOADS[function]
+
+    def call(*operands: Any) -> Any:
+        # NumPy would take one more as the place to write the result.
+        if len(operands) != function.nin:
+            raise TypeError("wrong number of arguments")
+        return OVERLOADS[function](*operands)
+
+    return call
+
+
 class Function(NamedTuple):
     """The arguments at the positions in `whole` must be known whole numbers."""
 
@@ -87,29 +126,32 @@ class Function(NamedTuple):
 
 _PLAIN = """abs absolute sqrt cbrt square exp exp2 expm1 log log2 log10 log1p logaddexp power sin cos tan
 sinc sinh cosh tanh arcsin arccos arctan arctan2 arcsinh arccosh arctanh hypot deg2rad rad2deg floor ceil
-trunc rint sign heaviside mod fmod copysign maximum minimum clip where isnan isfinite logical_and logical_or
-logical_not logical_xor dot outer trace diag interp searchsorted polyval ravel
+trunc rint sign isinf fmax fmin heaviside mod fmod copysign maximum minimum clip where isnan isfinite logical_and logical_or
+logical_not logical_xor dot outer trace interp searchsorted ravel
 zeros_like ones_like full_like append"""
-_WITH_WHOLE_NUMBERS = """sum prod mean std var any all argmax argmin cumsum sort flip roll diff repeat round
+_WITH_WHOLE_NUMBERS = """sum prod mean std var any all argmax argmin cumsum sort flip roll repeat round
 amax amin concatenate stack reshape transpose broadcast_to"""
 _REST = range(1, 9)
 
 FUNCTIONS = {
-    **{name: Function(OVERLOADS[getattr(np, name)]) for name in _PLAIN.split()},
-    **{name: Function(OVERLOADS[getattr(np, name)], _REST) for name in _WITH_WHOLE_NUMBERS.split()},
-    **{f"a{name}": Function(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan", "tan2")},
+    **{name: Function(_numpys(name)) for name in _PLAIN.split()},
+    **{name: Function(_numpys(name), _REST) for name in _WITH_WHOLE_NUMBERS.split()},
+    **{f"a{name}": Function(_numpys(f"arc{name}")) for name in ("sin", "cos", "tan", "tan2")},
     **{f.__name__: Function(f) for f in (swtch, comp, lim, sat, deadz, sigmoid, latch, when, delayed)},
     "shift": Function(shift, _REST),
     "max": Function(_extreme(np.max, np.maximum)),
     "min": Function(_extreme(np.min, np.minimum)),
     "array": Function(as_expr),
-    "norm": Function(np.linalg.norm, _REST),
+    "polyval": Function(_polyval),
+    "diag": Function(_diag),
+    "diff": Function(_diff, _REST),
+    "norm": Function(lambda x, *, axis=None: np.linalg.norm(x, axis=axis)),
     "solve": Function(np.linalg.solve),
     "inv": Function(np.linalg.inv),
     "len": Function(len),
     "zeros": Function(lambda shape: np.broadcast_to(as_expr(0), shape), range(1)),
     "ones": Function(lambda shape: np.broadcast_to(as_expr(1), shape), range(1)),
-    "eye": Function(lambda n: _arange(n)[:, None] == _arange(n), range(1)),
+    "eye": Function(_eye, range(1)),
     "arange": Function(_arange, range(3)),
     "linspace": Function(_linspace, range(2, 3)),
     "logspace": Function(lambda *args, **named: 10 ** _linspace(*args, **named), range(2, 3)),

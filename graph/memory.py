@@ -31,14 +31,14 @@ def cgroup_limit(membership: Path = Path("/proc/self/cgroup"), root: Path = Path
 
 
 def memory_limit() -> float:
-    """The bytes that this process can have: the machine's memory, or what a cap leaves."""
+    """The bytes that this process can still take, of the machine's memory or under a cap."""
     if sys.platform == "win32":
         return math.inf
     import resource
 
     page = os.sysconf("SC_PAGE_SIZE")
-    mapped, _, _, _, _, data, _ = map(int, _text_of(Path("/proc/self/statm")).split() or [0] * 7)
-    limits = [os.sysconf("SC_PHYS_PAGES") * page, cgroup_limit()]
+    mapped, resident, _, _, _, data, _ = map(int, _text_of(Path("/proc/self/statm")).split() or [0] * 7)
+    limits = [min(os.sysconf("SC_PHYS_PAGES") * page, cgroup_limit()) - resident * page]
     for kind, pages_used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
         if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             limits.append(cap - pages_used * page)

@@ -19,7 +19,7 @@ from .scopes import Scope
 from .values import FromFile, Random, Sparse, Value, frozen_value, numbers_of
 
 
-class _Formula(Block):
+class Formula(Block, listed=False):
     """A parameter that is given as an expression."""
 
     text = Option()
@@ -78,7 +78,7 @@ class Parameters:
         feeds = {f"${mention}": self._feeds[name] for mention, name in names.items() if mention not in fixed}
         if f"${expression.text}" in feeds:
             return feeds[f"${expression.text}"]
-        block = _Formula(
+        block = Formula(
             text=value,
             known=tuple((mention, number.shape, number.tobytes()) for mention, number in fixed.items()),
             names=tuple(mention for mention in names if mention not in fixed),

@@ -202,7 +202,7 @@ def _refuse_gaps(lines: list[int]) -> None:
     """In a single column, an empty row is also how an empty cell is saved."""
     if len(steps := np.diff(lines)) and steps.max() > steps.min():
         raise DiagramError(
-            f"line {lines[steps.argmax()] + 1} has no number, and may be a missing value. Fill it or remove it"
+            f"line {lines[steps.argmax()] + 1} may be a missing value. Fill it in, or remove the row"
         )
 
 

@@ -81,10 +81,10 @@ def frozen_value(value: Any) -> Value:
         return _INFINITIES.get(value, value)
     if _is_frozen(value):
         return value
-    if isinstance(value, Mapping):
-        return _from_mapping(value)
     if hasattr(value, "tocoo"):
         return sparse_from_scipy(value)
+    if isinstance(value, Mapping):
+        return _from_mapping(value)
     if isinstance(value, list | tuple):
         value = _from_list(value)
         if isinstance(value, str):

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping
 
+from ..compiler.expr import walk
 from ..graph.memory import check_fits, memory_limit, too_large
 from ..graph.netlist import Netlist
+from ..graph.parameters import Formula
 from ..graph.shapes import Shaped
 
 __all__ = ["check_fits", "check_model_fits", "memory_limit", "too_large"]
@@ -14,7 +16,11 @@ def check_model_fits(netlist: Netlist, shaped: Mapping[str, Shaped]) -> None:
     sizes = {}
     for path, part in netlist.parts.items():
         trace, copies = shaped[path].trace, math.prod(part.copies + shaped[path].copies)
-        sizes[path] = 8 * copies * sum(value.size for value in (*trace.own, *trace.outputs.values()))
+        values = [*trace.own, *trace.outputs.values()]
+        if isinstance(part.block, Formula):
+            # NumPy works these out before the run, and keeps every step.
+            values += [step for step in walk(values) if step.args and step.op != "view"]
+        sizes[path] = 8 * copies * sum(value.size for value in values)
     if sizes:
         largest = max(sizes, key=sizes.__getitem__)
         check_fits(

@@ -1,0 +1,151 @@
+"""CSV files as spreadsheets save them, and the TimeSeries block."""
+
+import csv
+import io
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.io import wavfile
+
+import blockwire as bw
+from blockwire.blocks import Integrator, TimeSeries
+from blockwire.graph.spreadsheets import read_table
+
+
+def table(text, *columns, decimal=None, encoding="utf-8"):
+    return read_table(text.encode(encoding), columns, decimal).numbers
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t,volts\r0,-1.5\r2,1234.5",
+        "sep=;\nt;volts\n0;-1,5\n2;1.234,5\n",
+        "t;volts\n0;-1.5\n2;1'234.5\n",
+        "t\tvolts\t\n0\t-1,5\t\n2\t1\u202f234,5\t\n",
+        't,volts\n0,"-1,5"\n2,"1234,5"\n',
+        't,volts\n0,-1.5\n2,"1,234.5"\n',
+        "t|volts\n0|\u22121.5\n2|+1.2345e3\n",
+        "# t volts\n0 -1.5\n# a pause\n  2   1234.5\n",
+        "# t,volts\n0,-1.5\n2,1234.5\n",
+        "Rate,1000\nRun 7; second try\n,\n VOLTS ,note,T\n-1.5,a;b,0\n,,\n1234.5,,2\n",
+        "t,volts\n-,(V)\n0,-1.5\n2,1234.5\n",
+        ',t,volts,"two\nlines"\n0,0,-1.5,x\n1,2,1234.5\n',
+        "T,t,volts\n300,0,-1.5\n301,2,1234.5\n",
+    ],
+)
+def test_one_table_in_many_spellings(text):
+    assert_array_equal(table(text, "t", "volts"), [[0, -1.5], [2, 1234.5]])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_headings_in_any_encoding(encoding):
+    assert_array_equal(table("t,Temp (°C),µV\n0,1,2\n", "temp(°c)", "μV", encoding=encoding), [[1, 2]])
+
+
+def test_random_tables_in_random_styles():
+    choose = random.Random(1)
+    for _ in range(150):
+        width, separator = choose.randint(2, 5), choose.choice(",;\t")
+        numbers = [
+            [round(choose.gauss(0, 100), 1) for _ in range(width)] for _ in range(choose.randint(1, 6))
+        ]
+        mark, text = choose.choice(".,"), io.StringIO()
+        quoting = choose.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        writer = csv.writer(
+            text, delimiter=separator, quoting=quoting, lineterminator=choose.choice(["\n", "\r\n"])
+        )
+        writer.writerows(choose.choice([[], [["Run 7, at noon"], []]]))
+        writer.writerows(choose.choice([[], [[f"channel {i}" for i in range(width)]]]))
+        writer.writerows([[str(x).replace(".", mark) for x in row] for row in numbers])
+        assert_array_equal(table(text.getvalue()), numbers, err_msg=text.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "message"),
+    [
+        ("t,v\n0,1\n1,\n", ("t", "v"), "line 3, column 'v' is empty"),
+        ("t,v\n0,NaN\n", ("v",), "line 2, column 'v' is 'NaN'"),
+        ("t,v\nn/a,n/a\n1,2\n", ("v",), "line 2"),
+        ("t,v\n#N/A,1\n1,2\n", ("t",), "line 2"),
+        ("t,v\n0,1_0\n", ("v",), "not a number"),
+        ("t,v\n0,1,5\n", ("t", "v"), "line 2 has 3 cells.*semicolons"),
+        ("t;v\n0;1,5\n1;2.5\n", ("t", "v"), "line 3.*decimal mark"),
+        ("t;v\n0;950\n1;1.234\n", ("t", "v"), "line 3.*decimals or thousands"),
+        ("t\tv\n0\t1,234\n", ("t", "v"), "decimals or thousands"),
+        ("v\n1,5\n2,5\n", (), "two columns, or one with a decimal comma"),
+        ("t,volts\n0,1\n", ("t", "vlots"), "no column 'vlots'. Did you mean 'volts'"),
+        ("t,v,v\n0,1,2\n", ("v",), "2 columns headed 'v'"),
+        ("0,1\n", ("t",), "no row of headings"),
+        ("t,v\n", ("t",), "no rows of numbers"),
+        ("", (), "no rows of numbers"),
+        ("1,oops\n3,4\n", (), "line 1, column 2"),
+        ("1,2\n3\n", (), "line 2, column 2 is empty"),
+        ("v\n1\n\n3\n4\n", (), "line 3 may be a missing value"),
+        ("v\n\n3\n4\n", (), "line 2 may be a missing value"),
+        ("v\n#DIV/0!\n3\n", (), "line 2"),
+        ("v\nabout 1.5\n3\n", (), "line 2"),
+        ("v\noops\n3\n", ("v",), "line 2"),
+    ],
+)
+def test_nothing_doubtful_is_read_silently(text, columns, message):
+    with pytest.raises(bw.DiagramError, match=message):
+        table(text, *columns)
+
+
+def test_the_decimal_mark_can_be_stated():
+    assert table("t;v\n0;1.234\n", "v", decimal=",") == 1234
+    assert table("t;v\n0;1.234\n", "v", decimal=".") == 1.234
+    assert_array_equal(table("v\n1,5\n2,5\n", decimal=","), [[1.5], [2.5]])
+
+
+def series(folder, text, **options):
+    (folder / "s.csv").write_text(text)
+    d = bw.Diagram()
+    d.add("area", Integrator(), x=d.add("s", TimeSeries(folder / "s.csv", **options)))
+    return d
+
+
+@pytest.mark.parametrize("solver", ["auto", "rosenbrock", "lsoda", "rk4", "heun"])
+def test_no_solver_steps_over_a_narrow_feature(tmp_path, solver):
+    d = series(tmp_path, "t,v\n0,0\n5.3,0\n5.300001,1e6\n5.300002,0\n10,0\n")
+    assert_allclose(bw.simulate(d, until=10, solver=solver, dt=1)["area.y"][-1], 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "numpy"])
+def test_a_series_is_linear_between_rows_and_held_outside(tmp_path, engine):
+    rows = np.random.default_rng(0).random((9, 3))
+    rows[:, 0] = 0.5 + rows[:, 0].cumsum()
+    d = series(tmp_path, "\n".join(",".join(map(str, row)) for row in rows))
+    result = bw.simulate(d, until=10, record_every=0.07, engine=engine)
+    for column in (1, 2):
+        assert_allclose(
+            result["s.y"][:, column - 1], np.interp(result.t, rows[:, 0], rows[:, column]), atol=1e-12
+        )
+
+
+def test_a_changed_file_is_read_again(tmp_path):
+    for value in (1, 2):
+        assert bw.simulate(series(tmp_path, f"t,v\n0,{value}\n"), until=1, engine="numpy")["s.y"][-1] == value
+
+
+def test_a_sound_is_a_series(tmp_path):
+    wavfile.write(tmp_path / "s.wav", 4, np.array([0, 16384, -16384], "i2"))
+    d = bw.Diagram(blocks={"s": TimeSeries(tmp_path / "s.wav")})
+    assert_allclose(bw.simulate(d, until=0.5, dt=0.125, engine="numpy")["s.y"], [0, 0.25, 0.5, 0, -0.5])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,v\n0,1\n2,1\n\n1,1\n", "line 5: the times must rise, but 1 follows 2"),
+        ("t,v\n0,1\n0,2\n", "line 3: the times must rise"),
+        ("t,v\n0,inf\n", "line 2 has a number that is not finite"),
+        ("t\n0\n1\n", "has only one column"),
+    ],
+)
+def test_wrong_series(tmp_path, text, message):
+    with pytest.raises(bw.DiagramError, match=rf"block 's': .*s\.csv: {message}"):
+        bw.simulate(series(tmp_path, text), until=1)
