@@ -4,15 +4,9 @@ import numpy as np
 
 from ..graph.block import Declarations, Rules, SampledBlock, Signal
 from ..graph.declarations import Count, Input, Option, Output, Parameter, State
+from .sampled import filling
 
 __all__ = ["HebbianLayer", "LMSLayer", "TwoLayerNetwork"]
-
-
-def _filling(initial: Signal, shape: tuple[int, ...], name: str) -> Signal:
-    try:
-        return np.broadcast_to(initial, shape)
-    except ValueError:
-        raise ValueError(f"{name} has the shape {initial.shape}, but these weights need {shape}") from None
 
 
 class LMSLayer(SampledBlock):
@@ -35,7 +29,7 @@ class LMSLayer(SampledBlock):
     error = Output()
     weights = State(
         "The weights that made y.",
-        lambda lms: _filling(lms.initial, lms.target.shape + lms.x.shape, "initial"),
+        lambda lms: filling(lms.initial, lms.target.shape + lms.x.shape, "initial"),
     )
 
     def more_declarations(self) -> Declarations:
@@ -45,7 +39,7 @@ class LMSLayer(SampledBlock):
             "initial_offset": Parameter("The offset at the first tick.", 0, fixed=True),
             "offset": State(
                 "The offset that made y.",
-                lambda lms: _filling(lms.scope["initial_offset"], lms.target.shape, "initial_offset"),
+                lambda lms: filling(lms.scope["initial_offset"], lms.target.shape, "initial_offset"),
             ),
         }
 
@@ -84,13 +78,13 @@ class TwoLayerNetwork(SampledBlock):
     weights1 = State("W1, with a row for each hidden unit.", lambda net: net.first_weights())
     weights2 = State(
         "W2, with a column for each hidden unit.",
-        lambda net: _filling(net.initial2, (*net.target.shape, net.hidden), "initial2"),
+        lambda net: filling(net.initial2, (*net.target.shape, net.hidden), "initial2"),
     )
 
     def first_weights(self) -> Signal:
         shape = self.hidden, self.x.size + 1
         if self.initial1 is not None:
-            return _filling(self.initial1, shape, "initial1")
+            return filling(self.initial1, shape, "initial1")
         # Hidden units that start alike would stay alike.
         return np.random.default_rng(0).uniform(-1, 1, shape) * np.sqrt(3 / shape[1])
 

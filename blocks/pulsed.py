@@ -17,6 +17,8 @@ class IntegrateAndFire(Block):
     z turns on when y > peak, and off when y <= y0
     z off:  dy/dt = c x up to fire1, then c b1 up to fire2, then c b2
     z on:   dy/dt = -c r y
+
+    A wired floor may jump, but one that y slides along needs a fixed step.
     """
 
     x = Input()

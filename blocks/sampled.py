@@ -8,6 +8,14 @@ from ..graph.declarations import Count, Input, Output, Parameter, State
 __all__ = ["AdaptiveGammaLine", "GammaDelayLine", "Hold", "TappedDelayLine", "UnitDelay"]
 
 
+def filling(initial: Signal, shape: tuple[int, ...], name: str) -> Signal:
+    """The parameter `name`, spread over a state's shape."""
+    try:
+        return np.broadcast_to(initial, shape)
+    except ValueError:
+        raise ValueError(f"{name} has the shape {initial.shape}, but must be one number or {shape}") from None
+
+
 class Hold(SampledBlock):
     """y = x at the latest tick"""
 
@@ -36,7 +44,7 @@ class TappedDelayLine(SampledBlock):
     taps = Count("The number of taps, of which the first is the input.")
     initial = Parameter("Taps 1 and up at the first tick.", 0, rank=1, fixed=True)
     y = Output("The taps, on the last axis.")
-    _memory = State(initial=lambda line: np.broadcast_to(line.initial, line.taps - 1))
+    _memory = State(initial=lambda line: filling(line.initial, (line.taps - 1,), "initial"))
 
     def equations(self) -> Rules:
         taps = np.concatenate([self.x[None], self._memory])
@@ -53,6 +61,7 @@ class GammaDelayLine(TappedDelayLine):
     The last tap's mean delay is (taps - 1) / mu ticks. With mu = 1 it is the tapped line.
     """
 
+    taps = TappedDelayLine.taps  # Named again to stay the first argument.
     mu = Parameter("How far each tap moves towards the one before it.", above=0, below=2)
 
     def advanced(self, earlier: Signal) -> Signal:
@@ -68,6 +77,7 @@ class AdaptiveGammaLine(GammaDelayLine):
 
     error = Input("The target less the weighted sum of the taps.")
     weights = Input("The weight of each tap in that sum.", rank=1)
+    taps = TappedDelayLine.taps
     rate = Parameter("The learning rate of mu.", at_least=0)
     initial_mu = Parameter("mu at the first tick.", 1, above=0, below=2, fixed=True)
     lowest = Parameter("The least mu. At 0 the line would stop.", 0.001, above=0)

@@ -103,7 +103,9 @@ def test_the_normalised_rule_survives_silence():
 
 
 def test_initial_weights_of_the_wrong_shape_are_named():
-    with pytest.raises(bw.DiagramError, match=r"initial has the shape \(2,\), but these weights need \(3,\)"):
+    with pytest.raises(
+        bw.DiagramError, match=r"initial has the shape \(2,\), but must be one number or \(3,\)"
+    ):
         trained(block("LMSLayer", rate=1, initial=[1, 2]), noise(2, 3), noise(2), "y")
 
 
