@@ -15,6 +15,7 @@ from ..errors import DiagramError, suggest, within
 from ..writing import replacing
 from .block import Block
 from .diagram import FORMAT_VERSION, Diagram, check_version
+from .memory import fitting
 from .ports import Port
 from .readers import TEXT_SWELL, content_of
 from .registry import block_type
@@ -76,7 +77,7 @@ def load(source: str | os.PathLike[str]) -> Diagram:
 
 def load_file(path: Path) -> Diagram:
     reading = _reading.get() or _Reading({}, 0)
-    with within(path):
+    with within(path), fitting("reading it"):
         content, key = content_of(path, TEXT_SWELL), os.path.realpath(path)
         if key not in reading.files:
             reading.files[key] = None

@@ -10,6 +10,7 @@ from .addresses import Address, main_port
 from .block import CONTROLS, Block, is_settable
 from .declarations import REQUIRED, Count, Input, Loaded, Option, Parameter
 from .diagram import Diagram
+from .memory import fitting
 from .netlist import Netlist, Part
 from .parameters import Job, Parameters
 from .scopes import Scope
@@ -19,6 +20,7 @@ from .values import frozen_value
 _TIMING = {"period": Parameter(above=0), "start": Parameter(at_least=0)}
 
 
+@fitting("this diagram")
 def flatten(diagram: Diagram, dt: float | None = None, changes: Mapping[str, Any] | None = None) -> Netlist:
     """`changes` replace the values of parameters, by name."""
     if diagram.inputs:

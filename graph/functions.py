@@ -126,9 +126,9 @@ class Function(NamedTuple):
 
 _PLAIN = """abs absolute sqrt cbrt square exp exp2 expm1 log log2 log10 log1p logaddexp power sin cos tan
 sinc sinh cosh tanh arcsin arccos arctan arctan2 arcsinh arccosh arctanh hypot deg2rad rad2deg floor ceil
-trunc rint sign isinf fmax fmin heaviside mod fmod copysign maximum minimum clip where isnan isfinite logical_and logical_or
-logical_not logical_xor dot outer trace interp searchsorted ravel
-zeros_like ones_like full_like append"""
+trunc rint sign isinf fmax fmin heaviside mod fmod copysign maximum minimum clip where isnan isfinite
+logical_and logical_or logical_not logical_xor dot outer trace interp searchsorted ravel zeros_like
+ones_like full_like append"""
 _WITH_WHOLE_NUMBERS = """sum prod mean std var any all argmax argmin cumsum sort flip roll repeat round
 amax amin concatenate stack reshape transpose broadcast_to"""
 _REST = range(1, 9)

@@ -4,6 +4,8 @@ import functools
 import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import DiagramError
@@ -49,6 +51,15 @@ def too_large(what: str, size: float, advice: str) -> DiagramError:
     gigabytes = min(size, 1e300) / 1e9
     amount = f"{gigabytes:,.1f}" if gigabytes < 1e9 else f"{gigabytes:.1e}"
     return DiagramError(f"{what} needs {amount} GB, which is more memory than there is. {advice}")
+
+
+@contextmanager
+def fitting(what: str) -> Iterator[None]:
+    """For work whose size is only estimated. Under a cap, the system may still refuse it."""
+    try:
+        yield
+    except MemoryError:
+        raise DiagramError(f"{what} needs more memory than there is") from None
 
 
 def check_fits(what: str, size: float, advice: str) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..compiler.expr import Array
 from ..errors import DiagramError, suggest
+from .memory import fitting
 from .numerals import is_number, numbers_in
 
 # In order of preference: where a comma and another both fit, the commas are decimal.
@@ -160,6 +161,7 @@ def _layout(top: list[Row], columns: Sequence[str | int]) -> tuple[Row | None, i
 
 
 @functools.lru_cache(maxsize=4)
+@fitting("reading it")
 def read_table(content: bytes, columns: tuple[str | int, ...] = (), decimal: str | None = None) -> Table:
     """The columns with these headings or positions, or else all."""
     text = _decoded(content)

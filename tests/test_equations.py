@@ -69,8 +69,15 @@ def test_what_expressions_add_to_numpy(text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["__import__('os')", "x.__class__", "x.sum()", "[i for i in x]", "(lambda: 1)()", "'a'", "f'{x}'", "1j"]
-    + [
+    [
+        "__import__('os')",
+        "x.__class__",
+        "x.sum()",
+        "[i for i in x]",
+        "(lambda: 1)()",
+        "'a'",
+        "f'{x}'",
+        "1j",
         "(k := 1)",
         "sin(*x)",
         "sum(**x)",
