@@ -82,7 +82,7 @@ class AdaptiveGammaLine(GammaDelayLine):
     initial_mu = Parameter("mu at the first tick.", 1, above=0, below=2, fixed=True)
     lowest = Parameter("The least mu. At 0 the line would stop.", 0.001, above=0)
     highest = Parameter("The greatest mu. From 2 on the line is unstable.", 1.999, below=2)
-    mu = State("How far each tap moves towards the one before it.", "initial_mu")  # type: ignore[assignment]
+    mu = State("How far each tap moves towards the one before it.", "initial_mu")
     sensitivity = Output("a, the derivative of each tap by mu.")
     _sensitivity = State(initial=lambda line: np.zeros(line.taps - 1))
 
