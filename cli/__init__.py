@@ -1,5 +1,7 @@
 """The `blockwire` command. Each subcommand imports what it needs as it runs, so that help is instant."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -13,9 +15,14 @@ INTERRUPTED = 130
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Names may be in any script, and a pipe on Windows is not.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
-        except BlockwireError as error:
+        except BrokenPipeError:
+            raise  # click ends quietly on this.
+        except (BlockwireError, OSError) as error:
             raise click.ClickException(str(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory. Record less, or make the diagram smaller") from None

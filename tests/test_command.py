@@ -223,6 +223,12 @@ def test_a_plain_run_imports_neither_scipy_nor_matplotlib():
     assert not loaded & {"scipy", "matplotlib", "plotly", "pygraphviz"}
 
 
+def test_names_reach_an_output_that_lacks_their_letters():
+    save(greek=file(**{"τ": block("Time")}))
+    outcome = CliRunner(charset="cp1252").invoke(main, ["run", "greek.json", "--until", "1"])
+    assert r"\u03c4.y" in outcome.stdout
+
+
 def test_a_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)
