@@ -44,6 +44,9 @@ def simulate(diagram: Diagram, /, *, out: str | os.PathLike[str] | None = None, 
 class Simulation:
     """A compiled diagram and its state, to run in stretches, inspect, change and rerun."""
 
+    _netlist: Netlist
+    _runner: Runner
+
     def __init__(self, diagram: Diagram, /, **settings: Any) -> None:
         if not isinstance(diagram, Diagram):
             raise DiagramError(f"expected a Diagram, not {diagram!r}. Read a file with blockwire.load")

@@ -125,7 +125,9 @@ class Stream(Recording):
             spool.folder = spool.folder.rename(path)
         arrays = spool.packed(path) if suffix == ".npz" else spool.mapped()
         events = {
-            channel.name: Events(*(arrays.pop(f"{channel.name}.{p}") for p in Events.PARTS), channel.shape)
+            channel.name: Events(
+                shape=channel.shape, **{p: arrays.pop(f"{channel.name}.{p}") for p in Events.PARTS}
+            )
             for channel in self.event_channels
         }
         result = describe(arrays.pop("t"), arrays, events)

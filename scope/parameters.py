@@ -30,6 +30,10 @@ def listed(diagram: Diagram, prefix: str = "") -> Iterator[tuple[str, str, dict[
             yield from listed(block.inner, f"{prefix}{name}.")
 
 
+def parameter_names(diagram: Diagram) -> list[str]:
+    return [*diagram.parameters, *(f"{path}.{key}" for path, _, values in listed(diagram) for key in values)]
+
+
 def value_of(diagram: Diagram, name: str, dt: float | None) -> Any:
     """What a parameter stands for, with any expression worked out."""
     first, _, rest = name.partition(".")

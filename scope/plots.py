@@ -76,8 +76,10 @@ def _title(result: Result, layout: Layout) -> str:
 def _in_one_panel(layout: Layout, options: Mapping[str, Any]) -> Layout:
     """Only what the caller asked of every panel carries over."""
     signals = tuple(dict.fromkeys(name for panel in layout.panels for name in panel.signals))
-    asked = {key: value for key, value in vars(layout.panels[0]).items() if key in options}
-    return replace(layout, panels=(Panel(**asked | {"signals": signals}),))
+    asked = {
+        key: value for key, value in vars(layout.panels[0]).items() if key in options and key != "signals"
+    }
+    return replace(layout, panels=(Panel(signals, **asked),))
 
 
 def _fill(figure: Figure, charts: list[Chart], title: str) -> list[Axes]:
@@ -93,9 +95,8 @@ def _fill(figure: Figure, charts: list[Chart], title: str) -> list[Axes]:
     lower = ROW * rows if strips or len(others) > 1 else 5.0
     figure.set_size_inches(WIDTH if strips or len(others) > 1 else 6.5, upper + lower + 0.4 * bool(title))
     figure.set_layout_engine("constrained")
-    top, bottom = (
-        figure.subfigures(2, height_ratios=[upper, lower]) if strips and others else (figure, figure)
-    )
+    parts: Any = figure.subfigures(2, height_ratios=[upper, lower]) if strips and others else (figure, figure)
+    top, bottom = parts
 
     axes: dict[int, Axes] = {}
     if strips:

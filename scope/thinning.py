@@ -79,7 +79,8 @@ def pixels(x: Array, y: Array, size: tuple[int, int], logs: tuple[bool, bool]) -
             )
         return places
 
-    return place(x, size[0], logs[0]) * size[1] + place(y, size[1], logs[1])
+    numbers: Array = place(x, size[0], logs[0]) * size[1] + place(y, size[1], logs[1])
+    return numbers
 
 
 def one_in_each(pixel: Array) -> Array:

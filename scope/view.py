@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,18 +15,20 @@ from ..errors import DiagramError
 from .layout import Layout, Panel, split_ports
 from .marks import Axis, Image, Line, around, colours
 from .names import element_names
+from .parameters import parameter_names, value_of
 
 if TYPE_CHECKING:
     from .result import Result
 
 LONGEST_LEGEND = 12
+MENTION = re.compile(r"\{([\w.]+)\}")
 
 
 class View:
     """`sizes` counts each signal's elements, and `width` all of them. A single run has one member."""
 
     def __init__(self, result: Result, layout: Layout, panel: Panel) -> None:
-        self.result, self.panel = result, panel
+        self.result, self.panel = result, replace(panel, legend=_filled_in(panel.legend, result))
         self.signals, self.events = split_ports(result, panel.signals)
         self.members = result.member_count or 1
         self.sizes = {name: math.prod(result.shape_of(name)) for name in self.signals}
@@ -110,8 +114,37 @@ class View:
         return Image(x, y, z, self.panel.range or (low, high), self.panel.log, label)
 
 
-def _member_label(members: Mapping[str, Any], member: int) -> str:
-    def short(value: Any) -> str:
-        return f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())[:30]
+def _filled_in(legend: tuple[str, ...] | None, result: Result) -> tuple[str, ...] | None:
+    """`{name}` is a parameter's value, and repeats its entry for each element. Other braces are text."""
+    mentioned = {name for entry in legend or () for name in MENTION.findall(entry)}
+    if not legend or not mentioned:
+        return legend
+    if not mentioned.isdisjoint(result.members or ()):
+        # The members have their own values, which the default legend gives.
+        return None
+    diagram, dt = result.diagram, {**result.diagram.run, **result.overrides}.get("dt")
+    known = {n: np.ravel(value_of(diagram, n, dt)) for n in mentioned & set(parameter_names(diagram))}
+    names = []
+    for entry in legend:
+        pieces = MENTION.split(entry)
+        columns = [
+            [_short(value) for value in known[piece]] if piece in known else [f"{{{piece}}}"]
+            for piece in pieces[1::2]
+        ]
+        count = max(map(len, columns), default=1)
+        if any(len(column) not in (1, count) for column in columns):
+            raise DiagramError(f"legend: the parameters in '{entry}' differ in length")
+        for element in range(count):
+            pieces[1::2] = [column[element % len(column)] for column in columns]
+            names.append("".join(pieces))
+    return tuple(names)
 
-    return ", ".join(f"{name} = {short(values[member])}" for name, values in members.items()) or str(member)
+
+def _short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.4g}"
+    return " ".join(str(value).split())[:30]
+
+
+def _member_label(members: Mapping[str, Any], member: int) -> str:
+    return ", ".join(f"{name} = {_short(values[member])}" for name, values in members.items()) or str(member)

@@ -172,6 +172,15 @@ def test_a_run_too_short_to_see_still_plots(style, times, tmp_path):
     assert len(result.plot(["wave", "pair"], "wide", style=style, log_time=style == "band")) == 2
 
 
+def test_a_legend_follows_the_parameters_that_it_names():
+    plot = {"panels": [{"signals": ["wave"], "legend": "{w} at {wave.amplitude}, {not} {}"}]}
+    described = file(wave=block("Sine", omega="w")) | {"parameters": {"w": [0.5, 2000]}, "plot": plot}
+    simulation = bw.Simulation(bw.Diagram.from_dict(described), dt=0.1)
+    assert legend_of(simulation.run(1).plot()) == ["0.5 at 1, {not} {}", "2,000 at 1, {not} {}"]
+    simulation.set("w", 3)
+    assert legend_of(simulation.run(2).plot()) == ["3 at 1, {not} {}"]
+
+
 def with_plot(plot, **run):
     return bw.Diagram.from_dict(MIXED | {"plot": plot, "run": MIXED["run"] | run})
 
