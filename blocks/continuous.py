@@ -24,16 +24,17 @@ class Integrator(Block):
     y = State(initial="initial")
 
     def equations(self) -> Rules:
-        y, rate, low, high = self.y, self.x, self.low, self.high
-        # The resets take back what a step overshoots.
-        stops = []
-        if low is not None:
-            rate = np.where(y <= low, np.maximum(rate, 0), rate)
-            stops.append(("low", when(y < low, at_start=True), {"y": low}))
-        if high is not None:
-            rate = np.where(y >= high, np.minimum(rate, 0), rate)
-            stops.append(("high", when(y > high, at_start=True), {"y": high}))
-        return {"d/dt y": rate, "on": stops, "requires": in_order(low, high) if len(stops) == 2 else {}}
+        rate, stops = self.x, []
+        for name, side in (("low", -1), ("high", 1)):
+            if (limit := self.scope[name]) is not None:
+                # The sign of x is a switch only at a limit, so elsewhere solvers do not stop for it.
+                excess, push = side * (self.y - limit), side * self.x
+                rate = np.where(np.where(excess >= 0, push, -1) > 0, 0, rate)
+                # An overshoot is taken back, but not the rounding that a solver leaves as y moves off.
+                overshot = (np.where(excess > 0, push, -1) > 0) | (excess > 1e-12 * (1 + abs(limit)))
+                stops.append((name, when(overshot, at_start=True), {"y": limit}))
+        requires = in_order(self.low, self.high) if len(stops) == 2 else {}
+        return {"d/dt y": rate, "on": stops, "requires": requires}
 
 
 class Delay(Block):

@@ -36,9 +36,10 @@ class PID(SampledIfGivenPeriod):
         may_be_infinite=True,
     )
     initial = Parameter("The integral at t = 0.", 0, fixed=True)
+    initial_measured = Parameter("What `measured` was before t = 0.", 0, fixed=True)
     y = Output()
     integral = State("The integral term.", "initial")
-    _smoothed = State()
+    _smoothed = State(initial=lambda pid: 0 if pid.measured is None else -pid.initial_measured)
 
     def equations(self) -> Rules:
         u, changes, requires = self.kp * self.x + self.integral, {}, in_order(self.low, self.high)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.expr import Array, Shape, as_expr
+from ..compiler.interpreter import evaluate
 from ..compiler.routine import HostFunction
 from ..errors import DiagramError, SimulationError
 from ..graph.block import Block, Declarations, Rules, Signal
@@ -134,17 +135,19 @@ class Function(Block):
     def equations(self) -> Rules:
         host = _HostCall(self.function, self.shape)
         signals = {a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals}
-        y = None if self.call == "host" else self._traced(host.arguments, signals)
+        y = None if self.call == "host" else self._traced(host, signals)
         if y is None:
             shape = _tried_shape(host, signals) if self.shape is None else self.shape
             ranks = tuple(signal.ndim for signal in signals.values())
             y = HostFunction(_HostCall(self.function, shape), ranks, shape)(*signals.values())
         return {self.output_names[0]: y if self.shape is None else np.broadcast_to(y, self.shape)}
 
-    def _traced(self, arguments: list[Argument], signals: Mapping[str, Signal]) -> Signal:
+    def _traced(self, host: _HostCall, signals: Mapping[str, Signal]) -> Signal:
         """The function's formula, or None if it has none."""
         try:
-            y, again = (as_expr(_call(self.function, arguments, signals)) for _ in range(2))
+            y, again = (as_expr(_call(self.function, host.arguments, signals)) for _ in range(2))
+            if y is again and _differs(y, host, signals):
+                raise ValueError("it treats signals and numbers differently, as `except` and isinstance can")
         # Code that expects numbers can fail on a placeholder in any way. A real fault recurs on the host.
         except Exception as error:
             if self.call == "traced":
@@ -158,24 +161,36 @@ class Function(Block):
         return y
 
 
+def _trial(host: _HostCall, signals: Mapping[str, Signal], filling: float) -> list[Any]:
+    """Arguments of the signals' shapes: the defaults where they fit, and otherwise `filling`."""
+    arguments = []
+    for argument, signal in zip(host.signals, signals.values(), strict=True):
+        fits = _is_numeric(argument.default) and np.shape(argument.default) == signal.shape
+        arguments.append(np.full(signal.shape, argument.default if fits else filling, float)[()])
+    return arguments
+
+
+def _differs(formula: Signal, host: _HostCall, signals: Mapping[str, Signal]) -> bool:
+    """Whether a trial call shows that tracing took another path through the function than numbers take."""
+    trial = _trial(host, signals, 0.7381)
+    with np.errstate(all="ignore"):
+        try:
+            called = host(*trial)
+        except SimulationError:
+            return False  # The trial is outside its domain, or it uses a primitive such as latch().
+    (computed,) = evaluate([formula], dict(zip(signals.values(), trial, strict=True)))
+    return called.shape != formula.shape or not np.allclose(computed, called, equal_nan=True)
+
+
 def _tried_shape(host: _HostCall, signals: Mapping[str, Signal]) -> Shape:
-    """The shape of the result for the defaults, and for ones or else zeros as the other arguments."""
     failures = []
     for filling in (1.0, 0.0):
-        trial = [
-            np.full(signal.shape, a.default if _fits(a, signal) else filling, float)[()]
-            for a, signal in zip(host.signals, signals.values(), strict=True)
-        ]
         try:
             with np.errstate(all="ignore"):
-                return host(*trial).shape
+                return host(*_trial(host, signals, filling)).shape
         except SimulationError as error:
             failures.append(error)
     raise DiagramError(
         f"in a trial call to find its shape, {failures[0]}. "
         "If those arguments are at fault, declare the shape, as in Function(f, shape=())"
     ) from failures[0].__cause__
-
-
-def _fits(argument: Argument, signal: Signal) -> bool:
-    return _is_numeric(argument.default) and np.shape(argument.default) == signal.shape

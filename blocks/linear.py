@@ -16,10 +16,13 @@ class SampledIfGivenPeriod(SampledBlock, listed=False):
 
     period = Timing("The time between ticks. With none, the block is continuous.")
 
+    def __init__(self, /, *ordered: Any, **given: Any) -> None:
+        super().__init__(*ordered, **given)
+        if "start" in self.given and not self.sampled:
+            raise DiagramError(f"{type(self).__name__} has a start but no period. Give both, or neither")
+
     @property
     def sampled(self) -> bool:
-        if "start" in self.given and "period" not in self.given:
-            raise DiagramError(f"{type(self).__name__} has a start but no period. Give both, or neither")
         return "period" in self.given
 
 

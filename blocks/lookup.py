@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..compiler.indexing import searchsorted
+from ..compiler.movement import take_rows
 from ..graph.block import Block, Rules, Signal
 from ..graph.declarations import Input, Output, Parameter
 
@@ -34,9 +35,10 @@ class Lookup(Block):
 
 def _cell(points: Signal, x: Signal) -> tuple[Signal, Signal]:
     """The index of the point before x, and how far x is from there to the next."""
-    # The table is continuous from cell to cell, so solvers need not stop there.
+    # np.searchsorted would hold the cell through a fixed step that leaves it.
     i = searchsorted(points[1:-1], x, "right", smooth=True)
-    return i, np.clip((x - points[i]) / (points[i + 1] - points[i]), 0, 1)
+    start, end = take_rows(points, i), take_rows(points, i + 1)
+    return i, np.clip((x - start) / (end - start), 0, 1)
 
 
 class Lookup2D(Block):
@@ -56,8 +58,12 @@ class Lookup2D(Block):
         if values.shape != shape:
             raise ValueError(f"values has the shape {values.shape}, but rows and columns make {shape}")
         (i, down), (j, across) = _cell(self.rows, self.x1), _cell(self.columns, self.x2)
-        upper, lower = ((1 - across) * values[row, j] + across * values[row, j + 1] for row in (i, i + 1))
+
+        def along(row: Signal) -> Signal:
+            left, right = (take_rows(values.ravel(), row * shape[1] + column) for column in (j, j + 1))
+            return (1 - across) * left + across * right
+
         return {
-            "y": (1 - down) * upper + down * lower,
+            "y": (1 - down) * along(i) + down * along(i + 1),
             "requires": rising(rows=self.rows, columns=self.columns),
         }

@@ -45,7 +45,9 @@ class Izhikevich(Block):
     d = Parameter("What firing adds to u.", 8)
     peak = Parameter("It fires as y reaches this.", 30)
     initial = Parameter("y at t = 0.", -65, fixed=True)
-    initial_u = Parameter("u at t = 0. With none it is b times `initial`.", None, fixed=True)
+    initial_u = Parameter(
+        "u at t = 0. With none it is b times `initial`, and b cannot be wired.", None, fixed=True
+    )
     y = State("The membrane potential.", initial="initial")
     u = State(
         "The recovery variable.",
