@@ -59,13 +59,11 @@ def main():
         times = race(name, int(size or sizes[name]), args.seed, args.peers_python)
         ours = times.pop("blockwire")
         print(
-            f"{workload:16} {'blockwire':11} warm {ours['warm']:9.5f} s          first {ours['first']:6.2f} s"
+            f"{workload:16} {'blockwire':>11} warm {ours['warm']:9.5f} s          first {ours['first']:6.2f} s"
         )
         for entry, row in times.items():
             warm, first = (f"{row[key] / ours[key]:.1f}x" for key in ("warm", "first"))
-            print(
-                f"{'':16} {entry:11} warm {row['warm']:9.5f} s {warm:>8} first {row['first']:6.2f} s {first:>6}"
-            )
+            print(f"{entry:>28} warm {row['warm']:9.5f} s {warm:>8} first {row['first']:6.2f} s {first:>6}")
 
 
 if __name__ == "__main__":

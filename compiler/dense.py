@@ -1,4 +1,4 @@
-"""Routines on dense arrays: sorting, and solving linear systems."""
+"""Solving dense linear systems."""
 
 from __future__ import annotations
 
@@ -10,65 +10,13 @@ import numpy as np
 
 from .arithmetic import cast
 from .expr import Array, Expr, Operand, Shape
-from .movement import take_rows
 from .routine import Routine
 
 if TYPE_CHECKING:
-    from .native.code import Code, Pointer, Value
+    from .native.code import Code, Pointer
 
 # Beyond this many unknowns LAPACK's blocked code outweighs the cost of a call to the host.
 LARGEST_NATIVE_SOLVE = 100
-
-
-@dataclass(frozen=True)
-class SortOrder(Routine):
-    """The positions that sort a vector, NaN last, by heapsort."""
-
-    shape: Shape
-    ranks = (1,)
-
-    def evaluate(self, *arrays: Array) -> Any:
-        return np.argsort(arrays[0], kind="stable")
-
-    def tangent(self, result: Expr, tangents: Sequence[Expr | None]) -> None:
-        return None
-
-    def emit(self, code: Code, out: Pointer, *operands: Pointer) -> None:
-        (values,), (length,) = operands, self.shape
-
-        def before(i: Value, j: Value) -> Value:
-            a, b = values[out[i].to("i64")], values[out[j].to("i64")]
-            tied = a.equals(b) | (a.is_nan() & b.is_nan())
-            return code.select(tied, out[i] < out[j], (a < b) | b.is_nan())
-
-        def swap(i: Value | int, j: Value) -> None:
-            out[i], out[j] = out[j], out[i]
-
-        def sift(start: Value | int, end: Value | int) -> None:
-            parent = code.cell(start, "i64")
-            with code.while_(lambda: parent.get() * 2 + 1 < end):
-                here = parent.get()
-                left = here * 2 + 1
-                right = code.select(left + 1 < end, left + 1, left)
-                child = code.select(before(left, right), right, left)
-                parent.set(end)
-                with code.if_(before(here, child)):
-                    swap(here, child)
-                    parent.set(child)
-
-        with code.range(length) as i:
-            out[i] = i.to("double")
-        with code.range(length // 2) as i:
-            sift(length // 2 - 1 - i, length)
-        with code.range(length - 1) as i:
-            swap(0, length - 1 - i)
-            sift(0, length - 1 - i)
-
-
-def sort(values: Expr) -> Expr:
-    values = cast(values, float)
-    order = cast(SortOrder(values.shape[-1:])(values), int)
-    return take_rows(values, order, values.ndim - 1, shared=values.ndim - 1)
 
 
 @dataclass(frozen=True)

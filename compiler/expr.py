@@ -200,6 +200,7 @@ def constant(value: Any, kind: type | None = None) -> Expr:
         raise TraceError(f"a signal must be real, not {type(value).__name__}")
     kind = kind or (bool if array.dtype == bool else float)
     array = np.array(array, kind, order="C")
+    array.flags.writeable = False
     key = (kind, array.shape, array.tobytes() if array.size < 9 else hashlib.blake2b(array.data).digest())
     found = _interned.get(key)
     if found is None:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import arithmetic, dense, indexing, movement
+from . import arithmetic, dense, indexing, movement, sorting
 from .arithmetic import SMOOTH, apply, cast, dot, is_finite, logical_not, maximum, minimum, where
 from .expr import OVERLOADS, Expr, Operand, TraceError, as_expr, constant
 from .numpy_shapes import Axes, concatenate, diag, moveaxis, overloads, pad
@@ -157,7 +157,7 @@ def _convolve(a: Operand, v: Operand, mode: str = "full") -> Expr:
 
 @overloads(np.median)
 def _median(a: Expr, axis: int | None = None) -> Expr:
-    ordered = dense.sort(a.ravel() if axis is None else moveaxis(a, axis, -1))
+    ordered = sorting.sort(a.ravel() if axis is None else moveaxis(a, axis, -1))
     length, last = ordered.shape[-1], ordered[..., -1]
     return where(last != last, last, (ordered[..., length // 2] + ordered[..., (length - 1) // 2]) / 2)
 
@@ -215,7 +215,7 @@ OVERLOADS.update(
         np.argmin: partial(_position_of, Expr.min),
         np.linalg.solve: dense.solve,
         np.linalg.inv: lambda a: dense.solve(a, np.eye(a.shape[-1])),
-        np.sort: lambda a, axis=-1: moveaxis(dense.sort(moveaxis(a, axis, -1)), -1, axis),
+        np.sort: lambda a, axis=-1: moveaxis(sorting.sort(moveaxis(a, axis, -1)), -1, axis),
         np.outer: lambda a, b: as_expr(a).ravel()[:, None] * as_expr(b).ravel(),
         np.vecdot: lambda a, b: dot(as_expr(a), as_expr(b), -1),
         np.ptp: lambda a, axis=None: a.max(axis) - a.min(axis),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,7 @@ def infer_shapes(netlist: Netlist) -> dict[str, Shaped]:
             failures.pop(path, None)
         except DiagramError as error:
             # The shapes that it was given may be provisional, so the error waits.
-            failures[path], changed = error, False
+            failures[path], changed = error, inference.guess(netlist.parts[path])
         for reader in graph.successors(path) if changed else ():
             if reader not in waiting:
                 waiting.add(reader)
@@ -80,11 +80,18 @@ class _Inference:
         self.outputs: dict[str, dict[str, Shape]] = {}
         self.traces: dict[Hashable, Trace] = {}
 
-    def visit(self, part: Part) -> bool:
+    def guess(self, part: Part) -> bool:
+        """A part that cannot be traced yet may still know its outputs' shapes, as Weights does."""
+        try:
+            return part.path not in self.outputs and self.visit(part, unknown=part.wired)
+        except DiagramError:
+            return False
+
+    def visit(self, part: Part, unknown: Container[str] = ()) -> bool:
         """Trace a part with the shapes known so far, and say whether its outputs changed shape."""
         own: dict[str, Any] = {}
         for name, feed in all_feeds(part):
-            shape = self._own_shape(part, name, feed)
+            shape = () if name in unknown else self._own_shape(part, name, feed)
             own[name] = (
                 shape if name not in own or isinstance(shape, Pattern) else max(shape, own[name], key=len)
             )

@@ -158,6 +158,23 @@ def test_copies_that_interact_are_not_split(couple):
         unbatch([couple(state(np.zeros(9)))], 9)
 
 
+@pytest.mark.parametrize("size", [1, 2, 9, 64, 1000])
+def test_sorting_awkward_numbers_and_its_derivative(width, size):
+    values = np.random.default_rng(0).choice(np.concatenate([AWKWARD, -AWKWARD]), size)
+    rates = np.arange(size, dtype=float)
+    found = compute(
+        [lambda x, _: np.sort(x), lambda x, dx: tangents([np.sort(x)], {x: dx})[0]], values, rates
+    )
+    assert_array_equal(found, [np.sort(values), np.argsort(values, stable=True)])
+
+
+def test_remainders_are_exact(width):
+    rng = np.random.default_rng(0)
+    b = rng.uniform(-1, 1, 5000)
+    a = b * rng.integers(-(10**9), 10**9, 5000) * rng.choice([1, 1e-5, 1e9], 5000)
+    assert_array_equal(compute([np.fmod, np.remainder], a, b), [np.fmod(a, b), a % b])
+
+
 @pytest.mark.parametrize("size", [5, 203])
 def test_variables_are_read_before_any_is_written(width, size):
     a, b = np.random.default_rng(0).standard_normal((2, size))

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..expr import Expr, Shape, Variable, is_constant
+from ..expr import Expr, Role, Shape, Variable, is_constant
 from ..layout import ALIGNMENT, WORD, Layout, round_up
 from ..movement import dense_strides
 from ..program import Append, Assign, Effect, Put, Store
@@ -180,7 +180,7 @@ class AssignmentWriter:
     def _compute_small(self, expr: Expr) -> Value:
         first = expr.args[0]
         match expr.op:
-            case "view" if self.is_small(first):
+            case "view" if self.is_small(first) and getattr(first, "role", None) is not Role.PARAMETER:
                 return self.value(first).shuffle(expr.attr.positions(first.shape, expr.shape).flat)
             case "view":
                 return self.place(first).part(expr.attr, expr.ndim).load(expr.shape)

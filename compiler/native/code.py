@@ -19,6 +19,11 @@ def vector_type(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+def power_of_two(lanes: int) -> int:
+    """LLVM takes a vector of any other length apart, to reduce it or to carry it across a branch."""
+    return 1 << (lanes - 1).bit_length()
+
+
 def _literal(value: Any, element: str) -> str:
     if element == "double":
         return "0x" + struct.pack(">d", value).hex()
@@ -128,7 +133,9 @@ class Value:
         """LLVM's reduction `op` of an integer or boolean vector."""
         if self.lanes == 1:
             return self
-        return self.code.call(f"llvm.vector.reduce.{op}.{self.suffix}", self.element, 1, self)
+        neutral = self.code.constant(op == "and", self.element, self.lanes)
+        whole = self.shuffle((min(i, self.lanes) for i in range(power_of_two(self.lanes))), neutral)
+        return self.code.call(f"llvm.vector.reduce.{op}.{whole.suffix}", self.element, 1, whole)
 
 
 @dataclass(frozen=True)
@@ -207,16 +214,13 @@ class Cell:
     lanes: int
 
     @property
-    def padded(self) -> int:
-        """LLVM carries a vector between blocks lane by lane, unless its length is a power of two."""
-        return 1 << (self.lanes - 1).bit_length()
-
-    @property
     def type(self) -> str:
-        return vector_type(self.element, self.padded)
+        return vector_type(self.element, power_of_two(self.lanes))
 
     def get(self) -> Value:
-        whole = self.address.code.emit(self.element, self.padded, f"load {self.type}, {self.address}")
+        whole = self.address.code.emit(
+            self.element, power_of_two(self.lanes), f"load {self.type}, {self.address}"
+        )
         return whole.shuffle(range(self.lanes))
 
     def set(self, value: Value | float) -> None:
@@ -226,7 +230,9 @@ class Cell:
             if isinstance(value, Value)
             else code.constant(value, self.element, self.lanes)
         )
-        code.line(f"store {value.shuffle(min(i, self.lanes) for i in range(self.padded))}, {self.address}")
+        code.line(
+            f"store {value.shuffle(min(i, self.lanes) for i in range(power_of_two(self.lanes)))}, {self.address}"
+        )
 
 
 class Code:

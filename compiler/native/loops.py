@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..movement import dense_strides
 from .code import TYPES, Cell, Code, Pointer, Value
 from .operations import OPERATIONS, combine, operate
 from .places import Place
+
+WAYS = 4
 
 
 class Surroundings(Protocol):
@@ -92,13 +95,17 @@ def write_loop(
     reductions = [expr for expr in members if expr.op in ("reduce", "dot")]
     with ExitStack() as outer:
         index = {a: outer.enter_context(code.range(n)) for a, n in enumerate(shape) if a != lane and n > 1}
-        totals = {
-            expr: code.cell(IDENTITIES[expr.attr[0]], TYPES[expr.kind], code.width)
-            for expr in reductions
-            if expr.attr[1] == lane
-        }
-        with code.range(length, step=code.width) as start:
-            tail = code.table(range(code.width), "i64") < length - start if length % code.width else None
+        along = [expr for expr in reductions if expr.attr[1] == lane]
+        # A long, light sum would wait on each addition, so several run side by side.
+        ways = WAYS if along and len(members) <= WAYS and length >= 4 * WAYS * code.width else 1
+        totals = [
+            {expr: code.cell(IDENTITIES[expr.attr[0]], TYPES[expr.kind], code.width) for expr in along}
+            for _ in range(ways)
+        ]
+
+        def one_vector(start: Value, totals: dict[Expr, Cell], *, may_be_last: bool) -> None:
+            is_ragged = may_be_last and length % code.width
+            tail = code.table(range(code.width), "i64") < length - start if is_ragged else None
             cursor = Cursor(around, lane, {**index, lane: start}, tail, {})
             for expr in members:
                 if expr.op in ("reduce", "dot"):
@@ -109,9 +116,19 @@ def write_loop(
                 cursor.get(expr)
             for sink in sinks:
                 sink(cursor)
-        for expr, total in totals.items():
-            place = _spread_over(around.place(expr), lane)
-            result = combine(expr.attr[0], total.get(), np.arange(code.width)[:, None])
+
+        unrolled = length - length % (ways * code.width) if ways > 1 else 0
+        if unrolled:
+            with code.range(unrolled, step=ways * code.width) as start:
+                for way in range(ways):
+                    one_vector(start + way * code.width, totals[way], may_be_last=False)
+        if unrolled < length:
+            with code.range(unrolled, length, step=code.width) as start:
+                one_vector(start, totals[0], may_be_last=True)
+        for expr in along:
+            op, place = expr.attr[0], _spread_over(around.place(expr), lane)
+            total = reduce(OPERATIONS[op], (cells[expr].get() for cells in totals))
+            result = combine(op, total, np.arange(code.width)[:, None])
             (place.pointer + Cursor(around, lane, index, None, {}).offset(place.strides)).store(result)
 
 

@@ -28,6 +28,23 @@ def each_lane(name: str, *operands: Value) -> Value:
     return vector
 
 
+def _unless(is_hard: Value, value: Value, name: str, *operands: Value) -> Value:
+    """`value`, except in the rare lanes that are left to the C library's function."""
+    result = value.code.cell(value, "double", value.lanes)
+    with value.code.if_(is_hard.across("or")):
+        result.set(value.code.select(is_hard, each_lane(name, *operands), value))
+    return result.get()
+
+
+def fmod(a: Value, b: Value) -> Value:
+    """Exact: the quotient can only have been rounded up, by one, and the fused product loses nothing."""
+    code, size, unit = a.code, abs(a), abs(b)
+    quotient = code.intrinsic("floor", size / unit)
+    rest = code.intrinsic("fma", -quotient, unit, size)
+    rest = code.intrinsic("copysign", code.select(rest < 0, rest + unit, rest), a)
+    return _unless((quotient > 2.0**50) | unit.equals(math.inf), rest, "fmod", a, b)
+
+
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Rising powers. Even and odd terms are summed apart, which halves the wait for the result."""
     square = x * x
@@ -107,10 +124,7 @@ def _sinusoid(name: str, quarter_turns: int) -> Callable[[Value], Value]:
         cosine = code.intrinsic("fmuladd", square, _polynomial(square, even), 1)
         value = code.select((k & 1).equals(0), sine, cosine)
         near = (value.bits_as("i64") ^ ((k & 2) << 62)).bits_as("double")
-        result, far = code.cell(near, "double", x.lanes), abs(x) > LARGEST_REDUCED_ANGLE
-        with code.if_(far.across("or")):
-            result.set(code.select(far, each_lane(name, x), near))
-        return result.get()
+        return _unless(abs(x) > LARGEST_REDUCED_ANGLE, near, name, x)
 
     return function
 
@@ -120,6 +134,7 @@ FUNCTIONS = {
     "expm1": expm1,
     "tanh": tanh,
     "log": log,
+    "fmod": fmod,
     "sin": _sinusoid("sin", 0),
     "cos": _sinusoid("cos", 1),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from ..arithmetic import FLOAT_FUNCTIONS, IDENTITIES
 from ..expr import Array, Expr
 from . import maths
-from .code import Value
+from .code import Value, power_of_two
 
 
 def _extreme(wins: Callable[[Value, Value], Value], a: Value, b: Value, a_is_number: bool = False) -> Value:
@@ -19,7 +19,7 @@ def _extreme(wins: Callable[[Value, Value], Value], a: Value, b: Value, a_is_num
 
 
 def _remainder(a: Value, b: Value) -> Value:
-    code, rest = a.code, maths.each_lane("fmod", a, b)
+    code, rest = a.code, maths.fmod(a, b)
     wrapped = code.select((rest < 0) ^ (b < 0), rest + b, rest)
     return code.select(rest.equals(0), code.intrinsic("copysign", 0.0, b), wrapped)
 
@@ -71,7 +71,7 @@ def combine(op: str, vector: Value, groups: Array) -> Value:
     """Reduce, as a tree, the elements of `vector` that each column of `groups` lists."""
     if vector.element == "i1" and groups.shape[1] == 1:
         return vector.across(op.removeprefix("bitwise_"))
-    rows = 1 << (len(groups) - 1).bit_length()
+    rows = power_of_two(len(groups))
     picks = np.full((rows, groups.shape[1]), vector.lanes)
     picks[: len(groups)] = groups
     vector = vector.shuffle(picks.flat, vector.code.constant(IDENTITIES[op], vector.element, vector.lanes))
