@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
+import networkx as nx
 import numpy as np
 
 from ..compiler.arithmetic import SMOOTH, apply, clip, maximum, minimum, where
-from ..compiler.expr import Expr, Operand, Role, Variable, constant
+from ..compiler.expr import Expr, Role, Variable, constant, variables_in
 from ..compiler.movement import unspread
 from ..compiler.program import assign, let
 from ..compiler.rewrite import Rewriter
@@ -17,47 +20,13 @@ from ..solvers.sampling import nodes, to_powers
 from ..solvers.vector import combination, horner
 from .crossings import Fit
 from .faults import Faults
+from .history import History
 from .rings import Rings
 from .step import Step
 from .system import System
 
-# A jump that has been integrated this many times is too smooth for a solver to notice.
-SMOOTH_ENOUGH = 5.0
-
-
-class _Line:
-    """One delay's past: a polynomial for each step, and the breaks between its smooth stretches.
-
-    A break's level is the number of the lowest derivative that jumps.
-    """
-
-    def __init__(self, rule: Rule, degree: int, rings: Rings, *, glides: bool) -> None:
-        name, shape = rule.target.name, rule.target.shape
-        self.steps = rings.add(f"{name} history", (degree + 1) * rule.target.size)
-        self.lengths = self.steps.column("lengths")
-        self.powers = [self.steps.column(f"power {i}", shape) for i in range(degree + 1)]
-        self.breaks = rings.add(f"{name} breaks", 512)
-        self.levels = self.breaks.column("levels")
-        self.latest = Variable(f"{name} latest", shape, role=Role.STATE)
-        # If the delay changes within steps, nobody knows beforehand when a break will come out.
-        self.glides = glides
-        # For a line that glides: the breaks on either side of the time that the last instant read,
-        # the number of the later one, and the level of any that was passed on the way there.
-        times = unspread(rule.operands[2]).shape
-        self.earlier, self.later = (Variable(f"{name} {n}", times, role=Role.STATE) for n in ("from", "to"))
-        self.next_break = Variable(f"{name} next break", times, int, Role.STATE)
-        self.passed = Variable(f"{name} passed level", role=Role.STATE)
-
-    def value(self, entry: Expr, time: Expr, reach: Operand = np.inf) -> Expr:
-        """One step's polynomial at a time, which may lie up to `reach` of its lengths outside it."""
-        fraction = (time - self.steps.read(self.steps.times, entry)) / self.steps.read(self.lengths, entry)
-        powers = [self.steps.read(column, entry, elementwise=True) for column in self.powers]
-        value: Expr = horner(powers, clip(fraction, -reach, 1 + reach))
-        return value
-
-    def break_time(self, entry: Expr) -> Expr:
-        time = self.breaks.read(self.breaks.times, entry)
-        return where(entry < 0, -np.inf, where(entry < self.breaks.count, time, np.inf))
+# A jump that has been integrated this many times is too smooth for any of our solvers to notice.
+SMOOTH_ENOUGH = 5
 
 
 class Delays:
@@ -66,13 +35,15 @@ class Delays:
     A variable step must stop where one of `guards` flips: a break then leaves a delay that glides.
     """
 
-    def __init__(self, model: Model, degree: int, rings: Rings, *, is_fixed: bool = True) -> None:
+    def __init__(self, model: Model, degree: int, rings: Rings, *, is_fixed: bool) -> None:
         self.t, self.now, self.degree, self.is_fixed = model.t, model.now, degree, is_fixed
-        self.lines = {}
+        self.smooth_enough = min(degree + 1, SMOOTH_ENOUGH)
+        self.feeders = _feeders(model)
+        self.lines: dict[Variable, History] = {}
         for rule in model.of(Kind.DELAY):
             time = rule.operands[2]
             glides = time in model.varying_within_steps([time])
-            self.lines[rule.target] = _Line(rule, degree, rings, glides=glides)
+            self.lines[rule.target] = History(rule, degree, rings, glides=glides)
         self.model = model
         if self.lines:
             self.model = model.rewritten(
@@ -90,11 +61,11 @@ class Delays:
             line, time, longest = self.lines[rule.target], *rule.operands[2:4]
             needed = self.now * (1 - ROUNDING) - (time if is_static(time) else longest).max()
             for ring in (line.steps, line.breaks):
-                second_oldest = ring.read(ring.times, ring.count + 1)
-                ring.is_tight = (ring.count >= ring.capacity) & (second_oldest >= needed)
+                is_full = ring.count - ring.oldest >= ring.capacity
+                ring.is_tight = is_full & (ring.read(ring.times, ring.oldest + 1) >= needed)
             if line.glides:
                 then = self.t * (1 + ROUNDING) - unspread(time)
-                self.guards += [then < line.earlier, then < line.later]
+                self.guards += [then < line.earlier, then < line.later, unspread(time) < 0]
 
     def _lookup(self, slot: Expr, time: Expr, initial: Expr, since: Expr) -> Expr:
         assert isinstance(slot, Variable)
@@ -131,14 +102,16 @@ class Delays:
     def _next_break(self, rule: Rule) -> Expr:
         return self.lines[rule.target].breaks.entries_until(self.now * (1 + ROUNDING) - self._time(rule))
 
+    def _next_to_leave(self, rule: Rule) -> Expr:
+        """When the next break to come out went in. One at this very instant is not remembered yet."""
+        is_new = self._disturbance(rule) + 1 < self.smooth_enough
+        remembered = self.lines[rule.target].break_time(self._next_break(rule))
+        return minimum(remembered, where(is_new, self.now, np.inf))
+
     def jumps(self) -> list[Expr]:
-        """When each steady line's next break comes out, and when its `initial` ends."""
-        return [
-            entered + self._time(rule)
-            for rule in self.rules
-            if not self.lines[rule.target].glides
-            for entered in (self.lines[rule.target].break_time(self._next_break(rule)), rule.value)
-        ]
+        """When each steady line's next break comes out."""
+        steady = (rule for rule in self.rules if not self.lines[rule.target].glides)
+        return [self._next_to_leave(rule) + self._time(rule) for rule in steady]
 
     def check(self, faults: Faults, is_break: Expr) -> None:
         """At each instant. `is_break` says whether it has a tick or a known jump."""
@@ -153,23 +126,15 @@ class Delays:
                 forgotten,
                 f"{owner}: at t = {{t}} its delay has grown past the history that was kept. Raise `longest`",
             )
-            if line.glides and not self.is_fixed:
-                self._find_stretch(rule)
+        self._find_stretches([r for r in self.rules if self.lines[r.target].glides and not self.is_fixed])
 
-    def _find_stretch(self, rule: Rule) -> None:
-        line, entry = self.lines[rule.target], let(self._next_break(rule))
-        # The end of `initial` counts even before the step that starts there has been remembered.
-        since = rule.value.max()
-        is_early = self.now * (1 + ROUNDING) - self._time(rule) < since
-        level = line.breaks.read(line.levels, minimum(entry, line.next_break))
-        assign(
-            {
-                line.earlier: line.break_time(entry - 1),
-                line.later: minimum(line.break_time(entry), where(is_early, since, np.inf)),
-                line.next_break: entry,
-                line.passed: where(entry == line.next_break, np.inf, level).min(),
-            }
-        )
+    def _find_stretches(self, gliding: list[Rule]) -> None:
+        for rule in gliding:
+            line, entry = self.lines[rule.target], let(self._next_break(rule))
+            level = line.breaks.read(line.levels, minimum(entry, line.next_break))
+            passed = where(entry == line.next_break, np.inf, level).min()
+            assign({line.earlier: line.break_time(entry - 1), line.next_break: entry, line.passed: passed})
+        assign({self.lines[rule.target].later: self._next_to_leave(rule) for rule in gliding})
 
     def sample(self, system: System, step: Step) -> None:
         if self.rules:
@@ -183,7 +148,7 @@ class Delays:
         misses = []
         for line, time, actual in zip(self.lines.values(), times, self.samples[-1], strict=True):
             # Where the step is longer than the delay, it has read the last polynomial beyond its end.
-            guess = where(line.steps.count > 0, line.value(line.steps.count - 1, step.end_time), np.inf)
+            guess = where(line.steps.count > 0, line.value(line.steps.count - 1, step.end_time), 1e100)
             misses.append(where(is_due(step.end_time, step.start + time), 0, abs(guess - actual)))
         allowed = (abs(fit.mean) + fit.swing) * system.rtol + system.atol
         return ((fit.error + Vector(misses)) / allowed).largest()
@@ -195,28 +160,41 @@ class Delays:
         first, *later = self.samples
         powers = [first, *(combination(row, [s - first for s in later]) for row in to_powers(self.degree))]
         ends = horner(powers, step.taken)
-        arriving = let(self._arriving_level())
+        disturbances = [let(self._disturbance(rule)) for rule in self.rules]
         assign({self.was_break: False, self.was_crossing: step.taken < 1})
-        for i, rule in enumerate(self.rules):
+        for i, (rule, arriving) in enumerate(zip(self.rules, disturbances, strict=True)):
             line, start = self.lines[rule.target], first.pieces[i]
             jumped = (abs(start - line.latest) > abs(start) * system.rtol + system.atol).any()
             # A history's own small errors must not pass for jumps, or each would breed more.
             jumped &= arriving == 0
             level = let(where(jumped | (line.steps.count == 0), 0, arriving + 1))
-            line.breaks.push({line.breaks.times: step.start, line.levels: level}, level < SMOOTH_ENOUGH)
+            line.breaks.push({line.breaks.times: step.start, line.levels: level}, level < self.smooth_enough)
             columns = {column: power.pieces[i] for column, power in zip(line.powers, powers, strict=True)}
             line.steps.push({line.steps.times: step.start, line.lengths: step.h, **columns})
             assign({line.latest: ends.pieces[i]})
 
-    def _arriving_level(self) -> Expr:
-        """The lowest level of whatever disturbs the model at this instant."""
-        steady, gliding = where(self.was_break, 0, np.inf), constant(np.inf)
-        for rule in self.rules:
-            line, entry = self.lines[rule.target], self._next_break(rule) - 1
-            if not line.glides:
-                just_now = is_due(self.now, line.break_time(entry) + self._time(rule))
-                steady = minimum(steady, where(just_now, line.breaks.read(line.levels, entry), np.inf).min())
-            elif not self.is_fixed:
-                gliding = minimum(gliding, line.passed)
+    def _disturbance(self, rule: Rule) -> Expr:
+        """The lowest level of any break, at this instant, that can reach a line's input."""
         # A crossing that no guard accounts for is a switch of the model's own.
-        return minimum(steady, where(self.was_crossing & (gliding == np.inf), 0, gliding))
+        switched, levels = self.was_crossing, []
+        for other in self.rules:
+            line, entry = self.lines[other.target], self._next_break(other) - 1
+            if line.glides:
+                level = constant(np.inf) if self.is_fixed else line.passed
+                switched &= level == np.inf
+            else:
+                just_now = is_due(self.now, line.break_time(entry) + self._time(other))
+                level = where(just_now, line.breaks.read(line.levels, entry), np.inf).min()
+            if other.target in self.feeders[rule.target]:
+                levels.append(level)
+        return reduce(minimum, levels, where(self.was_break | switched, 0, np.inf))
+
+
+def _feeders(model: Model) -> dict[Variable, set[Variable]]:
+    """For each delay, the variables that move its input with no tick or reset between."""
+    delays, reads = model.of(Kind.DELAY), nx.DiGraph()
+    for rule in model.of(Kind.DERIVATIVE, Kind.DELAY, Kind.LATCH) if delays else ():
+        reads.add_edges_from((id(rule.target), id(v)) for v in variables_in(rule.operands[1:]))
+        reads.add_node(id(rule.target))
+    reached = {rule.target: {to for _, to in nx.edge_bfs(reads, id(rule.target))} for rule in delays}
+    return {slot: {other for other in reached if id(other) in ids} for slot, ids in reached.items()}

@@ -29,9 +29,7 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     block, driven = (
         (f"{state.origin}: ", f", as {element} changed fastest") if state is not None else ("", "")
     )
-    if message == DIVERGED:
-        return f"{block}{message.format(t=when)}{driven}. Shorten dt", time
-    if code not in (NOT_FINITE, COLLAPSED):
+    if code not in (NOT_FINITE, COLLAPSED) and message != DIVERGED:
         return message.replace("{t}", when), time
 
     origin = _replay(runner, tile, lane, before)
@@ -42,6 +40,8 @@ def diagnose(runner: Runner) -> tuple[str, float]:
         )
     if origin:
         return f"{origin} gives a value that is not finite at t = {when}", time
+    if message == DIVERGED:
+        return f"{block}{message.format(t=when)}{driven}. Shorten dt", time
     if code == COLLAPSED:
         return f"{block}{message.format(t=when)}{driven}. The solution may run off to infinity there", time
     spoilt = [

@@ -49,7 +49,7 @@ class Rebounds:
                         f"{rule.target.name} rebound {number}", rule.target.shape, role=Role.STATE
                     )
                     self.watches.append(_Watch(rule.target, *map(at_now, (wall, depth, rate)), mark))
-                    self.guards.append(where(mark > 0, depth - mark, -1) > 0)
+                    self.guards += [where(mark > 0, onward, -1) > 0 for onward in (depth - mark, rate)]
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -16,6 +16,8 @@ class Ring:
     def __init__(self, name: str, capacity: int, shape: Shape = ()) -> None:
         self.name, self.capacity, self.shape = name, capacity, shape
         self.count = Variable(f"{name} count", shape, int, Role.STATE)
+        # The first entry that has not been overwritten. Growing does not bring the earlier ones back.
+        self.oldest = Variable(f"{name} oldest", shape, int, Role.STATE)
         self.times = self.column("times")
         # Its owner says when the next entry would overwrite one that is needed.
         self.is_tight = constant(False)
@@ -24,10 +26,6 @@ class Ring:
     def column(self, name: str, shape: Shape = ()) -> Variable:
         whole = (*self.shape, self.capacity, *shape)
         return Variable(f"{self.name} {name}", whole, float, Role.STATE, row_axis=len(self.shape))
-
-    @property
-    def oldest(self) -> Expr:
-        return maximum(self.count - self.capacity, 0)
 
     def read(self, column: Variable, entry: Expr, *, elementwise: bool = False) -> Expr:
         """With `elementwise`, `entry` has the shape of a row, and gives an entry for each element of it."""
@@ -50,7 +48,8 @@ class Ring:
     def push(self, values: Mapping[Variable, Operand], wanted: Operand = True) -> None:
         for column, value in values.items():
             put(column, self.count & (self.capacity - 1), value, wanted)
-        assign({self.count: self.count + wanted})
+        count = self.count + wanted
+        assign({self.count: count, self.oldest: maximum(self.oldest, count - self.capacity)})
 
 
 @dataclass

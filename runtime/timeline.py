@@ -84,7 +84,7 @@ class Timeline:
         degree = (
             min(manner.stepper.curve_order or manner.stepper.order, DEGREE) if manner.is_fixed else DEGREE
         )
-        self.delays = Delays(model, degree, self.rings)
+        self.delays = Delays(model, degree, self.rings, is_fixed=manner.is_fixed)
         self.model = model = self.delays.model
         signals, events = (
             {name: model.ports[name] for name in names} for names in (manner.signals, manner.events)
@@ -102,6 +102,7 @@ class Timeline:
             watched += [
                 self.in_step(c) for rule in model.of(Kind.WHEN, Kind.LATCH) for c in rule.operands[1:]
             ]
+            watched += map(self.in_step, (*self.events.rebounds.guards, *self.delays.guards))
         self.system = System(model, Switches(model, watched))
         self.stepping = self._stepping(needs)
         self.events.on_reset = self.stepping.on_disturbance | self.delays.on_disturbance
@@ -140,7 +141,7 @@ class Timeline:
         with if_(self.is_starting):
             assign({self.is_starting: False} | dict.fromkeys(self._tallies(), False))
             with if_(~self.is_settled):
-                assign({self.is_settled: True} | self.stepping.on_disturbance)
+                assign({self.is_settled: True} | self.events.on_reset)
                 self._instant(may_be_first=True)
             self._record(anyway=False)
         passes, recorder = let(self.passes), self.recorder

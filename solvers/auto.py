@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..compiler.arithmetic import maximum, minimum, where
 from ..compiler.expr import Expr, Role, Variable
 from ..compiler.program import assign, if_, let
+from .control import scaled_errors
 from .rosenbrock import Rosenbrock
 from .stepper import Proposal, Stepper, System
 from .tableau import DOPRI5
@@ -48,7 +49,9 @@ class Switching(Auto):
         tight = (stiffness * (1 / DIED_OUT)) ** 5 > system.rtol
         # An implicit step pays only if it is longer than an explicit one by the ratio of their costs.
         wasteful = stiffness < min(1.5 + cost / 6, 1e6) * self.explicit_stiffness
-        vote = where(stiff, wasteful, tight | (stiffness > NEAR_THE_LIMIT))
+        # A step with hardly any error is not held back by stiffness, and its estimate is only rounding.
+        strained = scaled_errors(system, x, proposal.end, proposal.error or x).largest() > 0.01
+        vote = where(stiff, wasteful, strained & (tight | (stiffness > NEAR_THE_LIMIT)))
         votes = where(vote, self.votes + 1, maximum(self.votes - where(stiff, 1, 0.25), 0))
         # Each return doubles the patience, so that trying the other method stays a small share of the work.
         switch = votes >= PATIENCE * (1 + self.returns * where(stiff, 0.25, 1))
