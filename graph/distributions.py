@@ -56,7 +56,7 @@ def _places(seed: int, size: int, density: float) -> Array:
     """Each of `size` places with chance `density`. Drawing the gaps costs by the places taken."""
     if density in (0, 1):
         return np.arange(size if density else 0)
-    pieces, last = [], -1
+    pieces, last = list[Array](), -1
     while last < size:
         chances = _uniform(seed, _PLACES, _PIECE, len(pieces) * _PIECE)
         with np.errstate(over="ignore"):

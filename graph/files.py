@@ -100,19 +100,22 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _parsed(content: bytes) -> Any:
     try:
-        return json.loads(content, object_pairs_hook=_once_each)
+        parsed = json.loads(content, object_pairs_hook=_once_each)
+        # Python's reader lets half of a surrogate pair through, and nothing can print that.
+        msgspec.json.encode(parsed)
     except DiagramError:
         raise
     except json.JSONDecodeError as error:
         raise DiagramError(
             f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}{_advice(error)}"
         ) from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise DiagramError("is not Unicode text. Save it as UTF-8") from None
     except ValueError:
         raise DiagramError("holds a number with too many digits") from None
     except RecursionError:
         raise DiagramError("is nested too deeply to be a diagram") from None
+    return parsed
 
 
 def _advice(error: json.JSONDecodeError) -> str:
@@ -189,8 +192,7 @@ def _describe(name: str, block: Block, folder: Path | None) -> dict[str, Any]:
 def save(diagram: Diagram, path: Path) -> None:
     text = _formatted(to_dict(diagram, Path(os.path.realpath(path)).parent))
     with replacing(path) as temporary:
-        # Half of a surrogate pair has no UTF-8 form, and so goes back as the escape that it came from.
-        temporary.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+        temporary.write_text(text + "\n", encoding="utf-8")
 
 
 def _unsaved(thing: Any) -> str:

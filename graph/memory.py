@@ -39,7 +39,7 @@ def memory_limit() -> float:
     import resource
 
     page = os.sysconf("SC_PAGE_SIZE")
-    mapped, resident, _, _, _, data, _ = map(int, _text_of(Path("/proc/self/statm")).split() or [0] * 7)
+    mapped, resident, _, _, _, data, _ = map(int, (_text_of(Path("/proc/self/statm")) or "0 " * 7).split())
     limits = [min(os.sysconf("SC_PHYS_PAGES") * page, cgroup_limit()) - resident * page]
     for kind, pages_used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
         if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:

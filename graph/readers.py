@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,8 @@ def _read_archive(content: bytes, name: str | None) -> Array | Sparse:
 
             # SciPy takes only this machine's byte order.
             native = io.BytesIO()
-            np.savez(native, **{k: v.astype(v.dtype.newbyteorder("=")) for k, v in archive.items()})
+            members: dict[str, Any] = {k: v.astype(v.dtype.newbyteorder("=")) for k, v in archive.items()}
+            np.savez(native, **members)
             native.seek(0)
             return sparse_from_scipy(load_npz(native))
         if name is None and len(archive) != 1:

@@ -183,6 +183,7 @@ BROKEN = [
     ("{'version': 1}", "double quotes"),
     ('{"version": 1, "blocks": {"a": {"type": "Gain", "k": 1, "k": 2}}}', "'k' appears twice"),
     ('{"version": 1' + "0" * 5000 + "}", "too many digits"),
+    ('{"version": 1, "name": "\\ud800", "blocks": {}}', "is not Unicode text"),
     ("", "not valid JSON"),
     ("[]", "a diagram is an object"),
 ]

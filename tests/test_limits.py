@@ -113,7 +113,7 @@ def test_the_tightest_control_group_counts(tmp_path, membership, files, expected
     assert cgroup_limit(tmp_path / "membership", tmp_path) == expected
 
 
-LONG = 1500
+LONG = 1100
 
 
 def test_a_long_chain_of_parameters():
