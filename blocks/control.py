@@ -26,7 +26,9 @@ class PID(SampledIfGivenPeriod):
     kp = Parameter("The proportional gain.", 1)
     ki = Parameter("The integral gain.", None)
     kd = Parameter("The derivative gain.", None)
-    tau = Parameter("The time constant of the derivative's filter.", 0.01, above=0)
+    tau = Parameter(
+        "The time constant of the derivative's filter. With none it is kd / (10 kp).", None, above=0
+    )
     low = Parameter("The least output.", -np.inf, may_be_infinite=True)
     high = Parameter("The greatest output.", np.inf, may_be_infinite=True)
     tracking = Parameter(
@@ -45,7 +47,11 @@ class PID(SampledIfGivenPeriod):
         u, changes, requires = self.kp * self.x + self.integral, {}, in_order(self.low, self.high)
         if self.kd is not None:
             watched = self.x if self.measured is None else -self.measured
-            slope = (watched - self._smoothed) / (self.tau + self.period if self.sampled else self.tau)
+            tau = self.tau
+            if tau is None:
+                tau = np.where(self.kd == 0, 1, np.abs(self.kd / (10 * self.kp)))
+                requires["with kp = 0, tau needs a value"] = (self.kp != 0) | (self.kd == 0)
+            slope = (watched - self._smoothed) / (tau + self.period if self.sampled else tau)
             u = u + self.kd * slope
             # An idle filter must not limit the step, or make a fixed one diverge.
             changes["_smoothed"] = np.where(self.kd == 0, 0, slope)

@@ -20,6 +20,11 @@ __all__ = ["Function"]
 
 Argument = inspect.Parameter
 
+_UNREPEATABLE = (
+    "the function gave two results for the same arguments. "
+    "Wire in a Noise block for randomness, or a UnitDelay for memory"
+)
+
 
 @dataclass(eq=False)
 class Code(Option):
@@ -59,7 +64,10 @@ def _arguments(function: Callable[..., Any]) -> list[Argument]:
         arguments = inspect.signature(function).parameters.values()
     except ValueError:
         raise DiagramError(f"the arguments of {function!r} are unknown. Wrap it in a lambda") from None
-    return [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+    named = [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+    # A wrapper, such as np.vectorize makes, has only *args.
+    is_wrapper = not named and any(a.kind is a.VAR_POSITIONAL for a in arguments)
+    return [Argument("x", Argument.POSITIONAL_ONLY)] if is_wrapper else named
 
 
 def _is_signal(argument: Argument) -> bool:
@@ -90,7 +98,7 @@ class _HostCall:
         values: dict[str, Any] = {}
         for argument, array in zip(self.signals, arrays, strict=True):
             # A default such as order=3 may count something, so it stays an int while it is whole.
-            is_count = isinstance(argument.default, int) and not array.shape and array.is_integer()
+            is_count = isinstance(argument.default, int) and not array.shape and float(array).is_integer()
             values[argument.name] = int(array) if is_count else array
         try:
             result = np.asarray(_call(self.function, self.arguments, values))
@@ -134,7 +142,9 @@ class Function(Block):
 
     def equations(self) -> Rules:
         host = _HostCall(self.function, self.shape)
-        signals = {a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals}
+        signals: dict[str, Signal] = {
+            a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals
+        }
         y = None if self.call == "host" else self._traced(host, signals)
         if y is None:
             shape = _tried_shape(host, signals) if self.shape is None else self.shape
@@ -154,10 +164,7 @@ class Function(Block):
                 raise DiagramError(f"the function cannot be traced: {error}") from error
             return None
         if y is not again:
-            raise DiagramError(
-                "the function gave two results for the same arguments. "
-                "Wire in a Noise block for randomness, or a UnitDelay for memory"
-            )
+            raise DiagramError(_UNREPEATABLE)
         return y
 
 
@@ -187,9 +194,13 @@ def _tried_shape(host: _HostCall, signals: Mapping[str, Signal]) -> Shape:
     for filling in (1.0, 0.0):
         try:
             with np.errstate(all="ignore"):
-                return host(*_trial(host, signals, filling)).shape
+                result, again = (host(*_trial(host, signals, filling)) for _ in range(2))
         except SimulationError as error:
             failures.append(error)
+            continue
+        if result.shape != again.shape or not np.allclose(result, again, atol=0, equal_nan=True):
+            raise DiagramError(_UNREPEATABLE)
+        return result.shape
     raise DiagramError(
         f"in a trial call to find its shape, {failures[0]}. "
         "If those arguments are at fault, declare the shape, as in Function(f, shape=())"

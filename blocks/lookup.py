@@ -52,7 +52,8 @@ class Lookup2D(Block):
     y = Output()
 
     def equations(self) -> Rules:
-        values, shape = self.values, (self.rows.size, self.columns.size)
+        values: Signal = self.values
+        shape = self.rows.size, self.columns.size
         if min(shape) < 2:
             raise ValueError("rows and columns need two points each. For one dimension, use Lookup")
         if values.shape != shape:

@@ -71,7 +71,7 @@ class _Follower(SampledBlock):
     x = Input()
     initial = Parameter("The output that it starts from.", 0, fixed=True)
     tau = Parameter(
-        "Makes it continuous, with this short lag in place of a period.", None, above=0, fixed=True
+        "Makes it continuous, with this lag. A fixed step must be no longer.", None, above=0, fixed=True
     )
     y = Output()
     _last = State(initial="initial")

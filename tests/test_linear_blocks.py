@@ -59,6 +59,7 @@ def test_rows_of_coefficients_make_copies():
         (block("StateSpace", A=np.eye(2), B=[1, 2], initial=[1, 2, 3]), "initial has 3 values"),
         (block("StateSpace", A=1, B=1, start=1), "'system'.*start but no period"),
         (block("PID", kp=0, ki=1, high=1), "tracking needs a value"),
+        (block("PID", kp=0, kd=1), "tau needs a value"),
         (block("PID", low=1, high=0), "low must not exceed high"),
         (block("KalmanFilter", A=1, C=1, Q=1, R=1, B=1), "u and B go together"),
         (block("KalmanFilter", A=1, C=1, Q=-1, R=1), "must not be negative"),
@@ -103,6 +104,12 @@ def test_state_feedback_around_a_state_space():
     plant = block("StateSpace", A=A, B=B, initial=1)
     result = bw.simulate(diagram("plant>k k>plant", plant=plant, k=block("Weights", matrix=-C)), until=1)
     assert_allclose(result["plant.y"][-1], linalg.expm(A - B @ C) @ np.ones(3), rtol=1e-5)
+
+
+def test_concatenate_in_feedback():
+    plant = block("StateSpace", A=A, B=np.column_stack([B[:, 0], -A]))
+    d = diagram("u>both.x1 plant>both.x2 both>plant", u=ONE, both=block("Concatenate"), plant=plant)
+    assert_allclose(bw.simulate(d, until=2)["plant.y"][-1], 2 * B[:, 0], atol=1e-12)
 
 
 @pytest.mark.parametrize("form", ["to_tf", "to_zpk", "to_ss"])
@@ -160,8 +167,14 @@ def test_sampled_pid_is_its_difference_equation():
     assert_allclose(result["system.y"], 2 * x + 0.3 * (np.cumsum(x) - x) + 0.5 * slope, atol=1e-12)
 
 
+@pytest.mark.parametrize("scale", [1e-5, 1e3])
+def test_the_derivatives_filter_suits_the_time_scale(scale):
+    result = driven(block("PID", kp=2, kd=scale), ONE, until=scale, dt=scale / 50)
+    assert_allclose(result["system.y"], 2 + 20 * np.exp(-20 * result.t / scale), atol=2e-4)
+
+
 def test_a_measurement_that_starts_where_it_was_gives_no_kick():
-    pid = block("PID", kp=0, kd=1, initial_measured=1)
+    pid = block("PID", kp=0, kd=1, tau=0.1, initial_measured=1)
     assert not bw.simulate(diagram("u>pid u>pid.measured", u=ONE, pid=pid), until=1)["pid.y"].any()
 
 

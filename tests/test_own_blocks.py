@@ -92,6 +92,8 @@ def forgiving(x):
         (lambda x: math.atanh(x), {"x": 0.5}, math.atanh(0.5)),
         (lambda: 4, {}, 4),
         (partial(lambda k, x: k * x, 3), {"x": 2}, 6),
+        (np.vectorize(math.gamma), {"x": [3, 4]}, [2, 6]),
+        (np.sort, {"a": [3, 2]}, [2, 3]),
         (Scale(3), {"x": 2}, 6),
         (forgiving, {"x": 4}, 2),
         (lambda x: 2 * x if np.isscalar(x) else x, {"x": 4}, 8),
@@ -163,6 +165,7 @@ def test_a_failure_during_the_run_names_the_call_and_keeps_its_cause():
     ("thing", "message"),
     [
         (lambda x: x + np.random.default_rng().normal(), "two results for the same arguments"),
+        (lambda x: np.random.default_rng().normal(x), "two results for the same arguments"),
         (lambda x: None, "must return real numbers"),
         (lambda x: x * 1j, "must return real numbers"),
         (lambda x, n=3: x, "'n' has a name that Function reserves"),
