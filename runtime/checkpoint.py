@@ -40,7 +40,7 @@ class Checkpoint(Header):
     facts: dict[str, str]
     changes: dict[str, Any]
     has_started: bool
-    # How many copies take their own steps, whether `auto` has met stiffness, and the order of the solver's states.
+    # How many copies run apart, whether `auto` has met stiffness, and the order of the solver's states.
     copies: int
     is_implicit: bool
     solver_states: list[str]
@@ -56,11 +56,11 @@ def save(simulation: Simulation, path: str | os.PathLike[str]) -> None:
         arrays |= {f"event {name} {port}": column for name, column in zip(LOG_COLUMNS, columns, strict=True)}
     written = {}
     for name, value in changes.items():
-        numbers = netlist.values.get(name)
-        if isinstance(numbers, np.ndarray) and value is not None:
+        numbers = None if value is None else netlist.values.get(name)
+        if isinstance(numbers, np.ndarray):
             arrays[f"set {name}"] = numbers
         else:
-            written[name] = _as_data(name, value)
+            written[name] = _as_data(name, value if numbers is None else numbers)
     header = Checkpoint(
         LATEST.format,
         LATEST.version,
@@ -178,13 +178,13 @@ def _load(runner: Runner, header: Checkpoint, saved: Mapping[str, Array]) -> Non
     }
     is_whole = header.solver_states == _solver_states(lanes)
     for variable in _lasting(lanes):
-        shape, ring = list(variable.shape), ring_of(variable, rings)
-        if ring:
-            shape[len(ring.shape)] = capacities[ring.name]
+        shape, owner = list(variable.shape), ring_of(variable, rings)
+        if owner:
+            shape[len(owner.shape)] = capacities[owner.name]
         value = _in_lanes(lanes, variable, tuple(shape), saved.get(variable.name))
         if value is not None:
             states[variable.name] = value
-        elif ring or variable in needed or _is_a_blocks(lanes, variable):
+        elif owner or variable in needed or _is_a_blocks(lanes, variable):
             raise DiagramError(f"it has no {variable.name} of shape {variable.shape}")
         else:
             is_whole = False

@@ -50,7 +50,7 @@ def _difference(name: str, there: str | None, here: str | None) -> str:
 
 
 def facts_of(diagram: Diagram, netlist: Netlist, changes: Mapping[str, Any]) -> Facts:
-    """Only what a user wrote or set counts, and no file's path, so the facts outlast versions and machines."""
+    """Only what a user wrote or set counts, and no file's path, so facts outlast versions and machines."""
     facts = Facts()
     _describe(diagram, "", changes, facts)
     # A block's own declarations cover all its numbers, but for those that it loads.

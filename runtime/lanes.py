@@ -78,7 +78,7 @@ class Lanes:
     def read(self, variable: Variable) -> Array:
         """A copy of the value in each lane."""
         tiled = np.broadcast_to(self.tiled(variable), (self.machine.tiles, self.width, *variable.shape))
-        return np.array(tiled).reshape(-1, *variable.shape)[: self.count]
+        return np.array(tiled).reshape(self.machine.tiles * self.width, *variable.shape)[: self.count]
 
     def write(self, variable: Variable, lanes: Array) -> None:
         """`lanes` has a first axis with a value for each lane, or one for all."""
@@ -88,7 +88,7 @@ class Lanes:
         else:
             if spare := self.machine.tiles * self.width - self.count:
                 lanes = np.concatenate([lanes, np.repeat(lanes[-1:], spare, axis=0)])
-            tiled[...] = lanes.reshape(-1, self.width, *variable.shape)[: len(tiled), : tiled.shape[1]]
+            tiled[...] = lanes.reshape(self.machine.tiles, self.width, *variable.shape)[: len(tiled), : tiled.shape[1]]
 
     def write_whole(self, variable: Variable, value: Array) -> None:
         """`value` has a first axis of members or of 1, and then the shape that the diagram gives it."""
@@ -96,7 +96,7 @@ class Lanes:
         value = value[:, None] if axis is None else np.moveaxis(value, axis + 1, 1)
         if value.shape[:2] != (1, 1):
             value = np.broadcast_to(value, (self.members, self.blueprint.copies, *variable.shape))
-        self.write(variable, value.reshape(-1, *variable.shape))
+        self.write(variable, value.reshape(len(value) * value.shape[1], *variable.shape))
 
     def load(self, inputs: Inputs, role: Role, changed: Variable | None = None) -> None:
         """Give parameters their values, or states their first ones: all, or those that follow from one."""

@@ -124,7 +124,7 @@ class Runner:
     def _slice(self) -> int:
         """Returns the most urgent status of any lane."""
         blueprint, lanes, timeline = self.blueprint, self.lanes, self.lanes.build.timeline
-        # A sweep goes back only for a log that overflows. Its failed members are explained by runs of their own.
+        # A sweep goes back only for a log that overflows. Failed members are explained by their own runs.
         may_go_back = timeline.recorder.logs or not blueprint.swept
         self.before_slice = lanes.machine.state.copy() if may_go_back else lanes.machine.state
         passes = blueprint.passes / lanes.machine.tiles

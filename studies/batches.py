@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -100,11 +101,11 @@ class Job:
         with _compiling:
             return blueprint_for(self.netlist, settings, (*self.swept, MEMBER), most_rows)
 
-    @property
+    @cached_property
     def times(self) -> Times:
         return Times(self.settings, self.blueprint, 0.0, self.settings.until or 0.0)
 
-    @property
+    @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of what one member records."""
         count = self.times.count
@@ -118,9 +119,7 @@ class Job:
         """Whole tiles, and enough for every thread."""
         blueprint = self.blueprint
         lane_bytes = blueprint.build.executable.layout.bytes_in("own") / (blueprint.manner.lanes or 1)
-        member_bytes = lane_bytes * blueprint.copies + 8 * sum(
-            np.prod(shape) for shape in self.shapes.values()
-        )
+        member_bytes = lane_bytes * blueprint.copies + 8 * sum(map(math.prod, self.shapes.values()))
         unit = self.members_in_tile * threads
         return unit * max(int(BATCH_BYTES / member_bytes / unit), 1)
 

@@ -18,6 +18,7 @@ from ..compiler.rewrite import substitute
 from ..errors import SimulationError
 from ..graph.model import Model
 from ..runtime.checkpoint import whole_states
+from ..runtime.limits import check_fits
 from ..runtime.simulation import Simulation
 
 
@@ -41,7 +42,7 @@ class Point:
     @staticmethod
     def at_start(diagram: Any, settings: Mapping[str, Any]) -> Point:
         """At t = 0, with switches settled and algebraic loops solved. It takes no compiling."""
-        unused = {"record": [], "engine": "numpy", "solver": "dopri5", "stop": None}
+        unused: dict[str, Any] = {"record": [], "engine": "numpy", "solver": "dopri5", "stop": None}
         simulation = Simulation(diagram, **{**settings, **unused})
         simulation.run(0)
         return Point(simulation)
@@ -112,13 +113,18 @@ class Equations:
         real = (entries.row < self._formula.size - 1) & (entries.col < self.size)
         return entries.row[real], entries.col[real], colouring(pattern)
 
-    def jacobian(self, x: Array) -> Any:
-        """A sparse matrix. Columns that share no row are found together."""
-        from scipy.sparse import csc_array
-
+    def slopes(self, x: Array) -> tuple[Array, Array, Array]:
+        """The Jacobian's rows, columns and entries. Columns that share no row are found together."""
         rows, columns, colours = self._pattern
-        slopes = np.empty((int(colours.max()) + 1, self._formula.size - 1))
+        along = np.empty((int(colours.max()) + 1, self._formula.size - 1))
         for colour in np.unique(colours[columns]):
             self._machine[self._direction][0] = colours == colour
-            slopes[colour] = self._run("slope", x)
-        return csc_array((slopes[colours[columns], rows], (rows, columns)), (slopes.shape[1], self.size))
+            along[colour] = self._run("slope", x)
+        return rows, columns, along[colours[columns], rows]
+
+    def jacobian(self, x: Array) -> Array:
+        shape = self._formula.size - 1, self.size
+        check_fits(f"a Jacobian of shape {shape}", 16.0 * shape[0] * shape[1], "Make the diagram smaller")
+        matrix, (rows, columns, entries) = np.zeros(shape), self.slopes(x)
+        matrix[rows, columns] = entries
+        return matrix

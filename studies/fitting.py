@@ -98,7 +98,21 @@ def fit(
             "Try other first guesses, bounds, or a larger `most_evaluations`",
             result=result,
         )
+    is_free = np.isin(result.names, result.at_bounds, invert=True)
+    if _has_stalled((found.jac * np.maximum(abs(found.x), 1))[:, is_free], found.fun):
+        raise ConvergenceError(
+            f"the fit stalled at {result}, short of a minimum. Beyond it the diagram may fail, or its "
+            "results may jump. Try other first guesses, or bounds",
+            result=result,
+        )
     return result
+
+
+def _has_stalled(slopes: Array, residuals: Array) -> bool:
+    """Whether a Gauss-Newton step still promises much. SciPy also stops where its steps keep failing."""
+    step = np.linalg.lstsq(slopes, residuals, rcond=1e-6)[0]
+    gain = np.linalg.norm(slopes @ step)
+    return bool(gain > max(0.1 * np.linalg.norm(residuals), 1e-5) and abs(step).max() > 1e-3)
 
 
 def _result(problem: Problem, x: Array, slopes: Array, weighted: Array, evaluations: int) -> Fit:

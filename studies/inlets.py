@@ -43,7 +43,7 @@ def with_inputs_at_zero(diagram: Diagram) -> Diagram:
 
 
 class Inlets:
-    """`diagram` has a parameter in `parameters` for each input. `columns` picks the inputs from their elements.
+    """`diagram` has one of `parameters` for each input. `columns` picks the inputs from their elements.
 
     `renamed` gives the port that shows an output with the input added.
     """

@@ -172,4 +172,5 @@ def _fingerprint(model: Model) -> str:
         hashed = hashlib.blake2b(f"{expr.op} {expr.shape} {own}".encode(), digest_size=8)
         hashed.update(b"".join(hashes[arg] for arg in expr.args))
         hashes[expr] = hashed.digest()
-    return f"#{hashlib.blake2b(b''.join(sorted(map(hashes.__getitem__, model.formulas))), digest_size=8).hexdigest()}"
+    together = b"".join(sorted(hashes[formula] for formula in model.formulas))
+    return f"#{hashlib.blake2b(together, digest_size=8).hexdigest()}"

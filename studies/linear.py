@@ -16,7 +16,6 @@ from ..graph.diagram import Diagram
 from ..graph.feeds import Feed, Pick
 from ..graph.ports import Port
 from ..graph.rules import Kind
-from ..runtime.limits import check_fits
 from ..runtime.simulation import Simulation
 from ..scope.names import element_names
 from .equations import Equations, Point, flat
@@ -140,11 +139,10 @@ def _linearized(point: Point, inlets: Inlets, outputs: list[Expr], output_names:
     _check_no_memory_between(point, formulas, [*states, *knobs])
 
     names = [name for state in states for name in element_names(state.name, state.shape)]
-    n, m = len(names), sum(knob.size for knob in knobs)
-    check_fits(f"a model of {n:,} states", 16.0 * (n + len(output_names)) * (n + m), "Make it smaller")
+    n = len(names)
     equations = Equations(point, point.between_events(formulas), [*states, *knobs])
     x = flat(map(point.value, [*states, *knobs]))
-    slopes = equations.jacobian(x).toarray()[:, np.concatenate([np.arange(n), n + inlets.columns])]
+    slopes = equations.jacobian(x)[:, np.concatenate([np.arange(n), n + inlets.columns])]
     if not (is_finite := np.isfinite(slopes) & np.isfinite(equations(x))[:, None]).all():
         row, column = np.argwhere(~is_finite)[0]
         raise DiagramError(
@@ -174,6 +172,6 @@ def _check_no_memory_between(point: Point, formulas: Sequence[Expr], unknowns: S
             if not moving.isdisjoint(read):
                 raise DiagramError(
                     f"block '{rule.owner}' is sampled, and signals on another time base pass through it, "
-                    "which A, B, C and D cannot describe. Make the diagram all continuous, or all of one clock"
+                    "which A, B, C and D cannot describe. Make the diagram continuous, or give it one clock"
                 )
             pending += read

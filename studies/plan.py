@@ -63,13 +63,15 @@ class Plan:
     ) -> Iterator[tuple[Job, Batch]]:
         """Cover the positions that are not done, each batch with at most `size` members."""
         for group in self.groups:
-            most, edges = size(group.job), [group.start, group.stop]
+            edges = [group.start, group.stop]
             if is_done is not None:
                 changes = np.diff(is_done[group.start : group.stop], prepend=True, append=True)
                 edges = (group.start + np.flatnonzero(changes)).tolist()
             for start, stop in zip(edges[::2], edges[1::2], strict=True):
-                for first in range(start, stop, most):
-                    yield group.job, self.batch(group.job, first, min(first + most, stop))
+                while start < stop:
+                    batch = self.batch(group.job, start, min(start + size(group.job), stop))
+                    start += len(batch)
+                    yield group.job, batch
 
     def _check(self) -> None:
         """Raise now what would otherwise spoil a sweep that is well under way."""

@@ -138,7 +138,7 @@ class Problem:
             for part in batch.split(self.job.largest_batch(thread_count()))
             for outcome in self.job.run(part)
         ]
-        return (np.concatenate(rows)[:, self.known] - self.measured) / self.sigma
+        return np.asarray((np.concatenate(rows)[:, self.known] - self.measured) / self.sigma)
 
     def jacobian(self, x: Array) -> Array:
         """By central differences, which also see events move. At a bound or a failure they are one-sided."""

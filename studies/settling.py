@@ -10,9 +10,11 @@ import numpy as np
 from ..compiler.expr import Array
 from .equations import Equations
 
-MOST_STEPS = 1500
 # The rates, as a share of the terms that cancel in them: small enough to stop at, and to accept.
 ROUNDED_OFF, ACCEPTABLE = 1e-14, 1e-10
+# In steps longer than this many of the shortest time constant, rounding spoils what is conserved.
+LONGEST_STEP = 1e13
+LARGEST_DENSE = 100
 
 
 class Search:
@@ -27,64 +29,54 @@ class Search:
         return self.equations(x) * self.pace
 
     def _slopes(self, x: Array) -> Any:
-        slopes = self.equations.jacobian(x)
+        rows, columns, entries = self.equations.slopes(x)
         # An infinite slope, as of a root at zero, is left out. The rates themselves still guide the search.
-        slopes.data = np.where(np.isfinite(slopes.data), slopes.data, 0) * self.pace[slopes.indices]
+        entries = np.where(np.isfinite(entries), entries, 0) * self.pace[rows]
+        if len(x) > LARGEST_DENSE:
+            from scipy.sparse import csc_array
+
+            return csc_array((entries, (rows, columns)), (len(x), len(x)))
+        slopes = np.zeros((len(x), len(x)))
+        slopes[rows, columns] = entries
         return slopes
 
     def _is_done(self, x: Array, rates: Array, slopes: Any) -> bool:
         error = np.where(rates == 0, 0, abs(rates) / (abs(slopes) @ (abs(x) + self.floor))).max()
         # Beside a state that has run far off, any rate looks like rounding.
-        has_run_off = (
-            abs(x).max() > 1e3 * (abs(self.start).max() + 1) and abs(rates).max() > 1e-6 * self.first_rate
-        )
-        if error < self.error and not has_run_off:
+        is_far = abs(x).max() > 1e3 * (abs(self.start).max() + 1)
+        if error < self.error and not (is_far and abs(rates).max() > 1e-3 * self.first_rate):
             self.best, self.error = x, error
         return bool(self.error <= ROUNDED_OFF)
 
-    def _solver(self, slopes: Any, h: float) -> Callable[[Array], Array]:
-        """Turns rates into an implicit step of length `h`."""
-        from scipy.sparse import eye_array
-        from scipy.sparse.linalg import splu
-
-        try:
-            solve: Callable[[Array], Array] = splu((eye_array(len(self.start)) / h - slopes).tocsc()).solve
-        except RuntimeError:  # The matrix is singular.
-            return lambda rates: rates * np.nan
-        return solve
-
     def follow(self, tolerance: float) -> bool:
-        """Roughly along the diagram's own path, which keeps to its basin and conserves what it conserves."""
+        """Roughly along the diagram's own path, which keeps to its basin and conserves its sums."""
         x, rates, slopes = self.start, self._rates(self.start), self._slopes(self.start)
-        size = abs(x) + max(self.floor, 1e-3 * abs(x).max())
-        h = tolerance / max(abs(slopes).sum(1).max(), (abs(rates) / size).max(), 1e-300)
-        for _ in range(int(MOST_STEPS * (0.01 / tolerance) ** 0.5)):
-            if self._is_done(x, rates, slopes) or not 0 < h < 1e300:
+        # Errors count against the way gone so far, so that even a small start from an unstable state grows.
+        gone = np.zeros(len(x))
+        h = tolerance / max(abs(slopes).max(), (abs(rates) / (abs(x) + self.floor)).max(), 1e-300)
+        for _ in range(int(150 / tolerance**0.5)):
+            longest = min(LONGEST_STEP / abs(slopes).max(), 1e300)
+            if self._is_done(x, rates, slopes) or not h or (h >= longest and self.error <= ACCEPTABLE):
                 break
-            solve = self._solver(slopes, h)
-            step = solve(rates)
-            new_rates = self._rates(x + step)
+            h = min(h, longest)
+            solve = _solver(slopes, h)
+            ahead = x + solve(rates)
+            new_rates, farther = self._rates(ahead), np.maximum(gone, abs(ahead - self.start))
+            size = farther + 1e-3 * farther.max() + 1e-12 * (abs(x) + self.floor)
             error = (abs(solve(new_rates - rates)) / size).max() / (2 * tolerance)
-            # A long implicit step would turn a small growing mode back towards the unstable state.
-            if (
-                np.linalg.norm(new_rates / size) > 2 * np.linalg.norm(rates / size)
-                and self.error > ACCEPTABLE
-            ):
-                error = np.inf
             if error <= 1:
-                x, rates, slopes = x + step, new_rates, self._slopes(x + step)
-                size = np.maximum(size, abs(x))
-            h *= np.clip(0.9 / np.sqrt(error), 0.2, 4) if error < np.inf else 0.2
+                x, rates, slopes, gone = ahead, new_rates, self._slopes(ahead), farther
+            h *= min(max(0.9 / np.sqrt(error), 0.2), 4) if error < np.inf else 0.2
         return bool(self.error <= ACCEPTABLE)
 
     def newton(self) -> bool:
-        """Straight to the nearest zero, stable or not. A step is halved until the next one would be shorter."""
+        """Straight to the nearest zero, stable or not. A step is halved until the next would be shorter."""
         x, rates = self.start, self._rates(self.start)
         for _ in range(200):
             slopes = self._slopes(x)
             if self._is_done(x, rates, slopes):
                 break
-            solve, size = self._solver(slopes, np.inf), abs(x) + self.floor
+            solve, size = _solver(slopes, np.inf), abs(x) + self.floor
             step = solve(rates)
             for share in 0.5 ** np.arange(30):
                 rates = self._rates(x + share * step)
@@ -94,3 +86,19 @@ class Search:
             else:
                 break
         return bool(self.error <= ACCEPTABLE)
+
+
+def _solver(slopes: Any, h: float) -> Callable[[Array], Array]:
+    """Turns rates into an implicit step of length `h`, or into NaN if the matrix is singular."""
+    from scipy.linalg.lapack import dgetrf, dgetrs
+    from scipy.sparse import eye_array
+    from scipy.sparse.linalg import splu
+
+    if isinstance(slopes, np.ndarray):
+        factors, pivots, is_singular = dgetrf(np.eye(len(slopes)) / h - slopes)
+        return lambda rates: rates * np.nan if is_singular else dgetrs(factors, pivots, rates)[0]
+    try:
+        solve: Callable[[Array], Array] = splu((eye_array(slopes.shape[0]) / h - slopes).tocsc()).solve
+    except RuntimeError:
+        return lambda rates: rates * np.nan
+    return solve

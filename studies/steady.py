@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,6 @@ from ..graph.diagram import Diagram
 from ..graph.rules import Kind, Rule
 from ..graph.values import real_array
 from ..runtime.settings import Settings, as_time
-from ..scope.names import element_names
 from .equations import ConvergenceError, Equations, Point, flat, split
 from .settling import Search
 from .sweeping import snapshot_of
@@ -33,7 +32,9 @@ class SteadyState(Mapping[str, Any]):
         restless = dependents(ports.values(), rest.restless(list(ports.values())))
         ports = {name: formula for name, formula in ports.items() if formula not in restless}
         values = split(Equations(point, list(ports.values()), rest.unknowns)(x), list(ports.values()))
-        self._values = {name: value[()] for name, value in zip(ports, values, strict=True)}
+        self._values = {
+            name: value[()] for name, value in zip(ports, values, strict=True) if np.isfinite(value).all()
+        }
         # Every state by name, the hidden ones too, and the time at which the sources were read.
         self.states = point.states | {
             u.name: v for u, v in zip(rest.unknowns, split(x, rest.unknowns), strict=True)
@@ -44,7 +45,7 @@ class SteadyState(Mapping[str, Any]):
         """Whether no small disturbance grows exponentially. None where there are sampled parts or delays."""
         if not self._rest.is_continuous.all():
             return None
-        slopes = self._rest.rates.jacobian(self._x).toarray()
+        slopes = self._rest.rates.jacobian(self._x)
         if not np.isfinite(slopes).all():
             return None
         return bool((np.linalg.eigvals(slopes).real <= 1e-12 * abs(slopes).max(initial=0)).all())
@@ -132,20 +133,20 @@ class _Rest:
         self.conditions_at_start = Equations(point, conditions, self.unknowns)(self.start)
 
         point.states[model.now.name] = np.array(time)
-        for node, why in self.restless([*rates, *conditions]).items():
-            origin = next(
-                (e.origin for e in walk([*rates, *conditions]) if e.origin and node in e.args), None
-            )
-            raise DiagramError(
-                f"there is no steady state, because {node.origin or origin or 'a block'} {why}"
-            )
+        watched = [*rates, *conditions]
+        for node, why in self.restless(watched, set(watched)).items():
+            moved = dependents(watched, [node])
+            rules = zip([*self.rules, *(rule for rule, _ in self.triggers)], watched, strict=True)
+            origins = [expr.origin for expr in walk(watched) if expr in moved and expr.origin]
+            origins += [f"block '{rule.owner}'" for rule, formula in rules if formula in moved]
+            raise DiagramError(f"there is no steady state, because {origins[0]} {why}")
         self.rates, self.conditions = (Equations(point, f, self.unknowns) for f in (rates, conditions))
 
     def at_rest(self, formula: Expr) -> Expr:
         return self.point.between_events([self._undelayed(formula)])[0]
 
     def _triggers(self) -> list[tuple[Rule, Expr]]:
-        """What must not change on the way to rest: latches, and the conditions of events that reset a state."""
+        """What must not change on the way: latches, and the conditions of events that reach a state."""
         model = self.point.model
         read = set(
             variables_in(rule.operands[1] for rule in model.of(Kind.RESET, Kind.QUEUE, Kind.HOLD, Kind.NEXT))
@@ -158,10 +159,12 @@ class _Rest:
                 )
         return latches + [(rule, rule.value) for rule in model.of(Kind.WHEN) if rule.target in read]
 
-    def restless(self, formulas: Sequence[Expr]) -> dict[Expr, str]:
-        """The nodes that never come to rest, each with the reason."""
+    def restless(self, formulas: Sequence[Expr], finite: Collection[Expr] = ()) -> dict[Expr, str]:
+        """The nodes that never come to rest, each with the reason. Those in `finite` must stay so."""
         model, nodes = self.point.model, walk(formulas)
-        found = dict.fromkeys((clock.count for clock in model.clocks), "changes from tick to tick")
+        found: dict[Expr, str] = dict.fromkeys(
+            (clock.count for clock in model.clocks), "changes from tick to tick"
+        )
         if model.parameters[" seed"] in set(nodes):
             found = dict.fromkeys([model.parameters[" seed"], *found], "is random. Take the noise out")
         if np.isinf(self.point.value(model.now)):
@@ -173,13 +176,13 @@ class _Rest:
             watched = [node for node in nodes if node in timed and node.kind is float]
             values = evaluate(watched, {v: self.point.value(v) for v in variables_in(watched)})
             for node, value in zip(watched, values, strict=True):
-                is_endless = node.op in ROUNDINGS or any(node is formula for formula in formulas)
+                is_endless = node.op in ROUNDINGS or node in finite
                 if (~np.isfinite(value) if is_endless else np.isnan(value)).any():
                     found[node] = "keeps changing with time. To hold the sources at one time, give `t`"
         return {node: found[node] for node in nodes if node in found}
 
     def _named(self, position: int) -> str:
-        return [name for u in self.unknowns for name in element_names(u.name, u.shape)][position]
+        return [u.name + str(list(i) or "") for u in self.unknowns for i in np.ndindex(u.shape)][position]
 
     def search(self, *, is_guessed: bool) -> Array:
         if not self.start.size:
@@ -198,7 +201,7 @@ class _Rest:
             rates = self.rates(search.best)
             worst = int(abs(rates).argmax())
             raise ConvergenceError(
-                f"the search for a steady state did not converge: at best, {self._named(worst)} still changes "
+                f"the search for a steady state did not converge: at best, {self._named(worst)} changes "
                 f"at a rate of {rates[worst]:.3g}. There may be none, or it may take a `guess` to find it",
                 result=dict(
                     zip((u.name for u in self.unknowns), split(search.best, self.unknowns), strict=True)
@@ -207,7 +210,7 @@ class _Rest:
         return search.best
 
     def _check_path_is_irrelevant(self, x: Array) -> None:
-        """The search keeps neither the exact path nor the timing of ticks and delays, so go another way too."""
+        """A search keeps neither the exact path nor the timing of ticks and delays, so try another way."""
         other = Search(self.rates, self.start, self.floor, np.where(self.is_continuous, 1, 3))
         gaps = abs(other.best - x) if other.follow(0.003) else 0 * x
         gaps = gaps / (np.maximum(abs(x), abs(self.start)) + self.floor)

@@ -58,7 +58,7 @@ def _merged(a: Tally, b: Tally) -> Tally:
     if sample.shape[-1] > _most_ranks(a.mean.size):
         # Keeping odd and even ranks by turns lets their errors cancel.
         sample = sample[..., (a.start.bit_count() + a.span.bit_length()) % 2 :: 2].copy()
-    return Tally(a.start, 2 * a.span, *_merged_moments(a[2:7], b[2:7]), sample)
+    return Tally._make((a.start, 2 * a.span, *_merged_moments(a[2:7], b[2:7]), sample))
 
 
 def _tally(rows: Array, start: int) -> Tally:
@@ -190,7 +190,12 @@ class Summary(Mapping[str, Spread]):
         lines = [f"at t = {self.t[-1]:g}".ljust(width) + "".join(f"{h:>13}" for h in _HEADINGS)]
         for name, spread in self.items():
             last = (-1, *[0] * (spread.mean.ndim - 1))
-            columns = spread.count, spread.mean[last], spread.std[last], *spread.quantile(_SHOWN)[:, *last]
+            columns = (
+                spread.count,
+                spread.mean[last],
+                spread.std[last],
+                *(q[last] for q in spread.quantile(_SHOWN)),
+            )
             label = f"{name}{list(last[1:]) if last[1:] else ''}"
             lines.append(
                 label.ljust(width) + f"{spread.count:>13}" + "".join(f"{v:>13.6g}" for v in columns[1:])

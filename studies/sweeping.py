@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -23,8 +25,10 @@ from .members import members_of, whole_number
 from .plan import Plan
 
 KEEPS = ("all", "final", "summary")
-# Into about this many batches a sweep is cut for workers to share, or so that an interruption loses little.
-PARTS = 400
+# Into about this many tasks a sweep is cut: enough to share evenly, and few enough to cost little.
+TASKS = 400
+# About how much work an interruption loses, where a sweep writes to disk.
+SECONDS_UNSAVED = 2
 
 
 def sweep(
@@ -62,11 +66,6 @@ def sweep(
         plan = Plan(diagram, chosen, members, keep)
         gathering = Gathering(plan)
 
-    def size(job: Job) -> int:
-        threads = 1 if workers else thread_count()
-        part = round_up(-(-members.count // PARTS), job.members_in_tile * threads)
-        return batch or min(job.largest_batch(threads), part if workers or out else members.count)
-
     journal = None
     if out is not None:
         from .journal import Journal
@@ -74,6 +73,19 @@ def sweep(
         journal = Journal(out, plan)
         for outcome in journal.earlier():
             gathering.add(outcome)
+    began, resumed = time.monotonic(), gathering.done
+
+    def size(job: Job) -> int:
+        threads = 1 if workers else thread_count()
+        if workers:
+            wanted = members.count / TASKS
+        elif journal:
+            wanted = SECONDS_UNSAVED * (gathering.done - resumed) / max(time.monotonic() - began, 1e-3)
+        else:
+            wanted = members.count
+        tiles = round_up(max(math.ceil(wanted), 1), job.members_in_tile * threads)
+        return batch or min(tiles, job.largest_batch(threads))
+
     batches = plan.batches(size, gathering.is_done if gathering.done else None)
     with progress_bar(members.count, "members") as advance_to:
         outcomes = (
