@@ -224,7 +224,7 @@ def test_a_plain_run_imports_neither_scipy_nor_matplotlib():
 
 
 def test_names_reach_an_output_that_lacks_their_letters():
-    save(greek=file(**{"τ": block("Time")}))
+    save(greek=file(τ=block("Time")))
     outcome = CliRunner(charset="cp1252").invoke(main, ["run", "greek.json", "--until", "1"])
     assert r"\u03c4.y" in outcome.stdout
 
