@@ -87,8 +87,10 @@ class Evaluation:
                 if not result.size:
                     raise ValueError(f"this has the shape {result.shape}, and so holds no number")
                 check_fits(f"an array of shape {result.shape}", 8 * result.size, "Make it smaller")
-        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, MemoryError) as error:
-            raise self.error(node, str(error) or "this cannot fit in memory") from None
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+            raise self.error(node, str(error)) from None
+        except MemoryError:
+            raise self.error(node, "this needs more memory than there is") from None
         if isinstance(result, Expr) and result.op == "constant":
             self._spend(node, result.size)
         return result

@@ -55,6 +55,12 @@ def _as_plain_name(word: re.Match[str]) -> str:
     return chr(ord(word[0][0]) + 0xFEE0) + word[0][1:]
 
 
+def _as_python(text: str) -> str:
+    """One line for Python's parser, with every character in its column."""
+    line = re.sub(r"#[^\r\n]*|\s", lambda found: " " * len(found[0]), text).replace("\N{MINUS SIGN}", "-")
+    return _OTHER_KEYWORDS.sub(_as_plain_name, line)
+
+
 def _is_transpose(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and node.attr == "T"
 
@@ -65,10 +71,9 @@ class Expression:
     def __init__(self, line: str, start: int = 0, stop: int | None = None) -> None:
         self.line, self.text = line, line[start:stop].strip()
         self.start = line.index(self.text, start)
-        self._source = _OTHER_KEYWORDS.sub(_as_plain_name, re.sub(r"[\r\n\xa0]", " ", self.text))
-        self._source = self._source.replace("\N{MINUS SIGN}", "-")
+        self._source = _as_python(self.text)
         self.tree = self._parse()
-        if isinstance(self.tree, ast.Tuple) and not self.text.startswith("("):
+        if isinstance(self.tree, ast.Tuple) and self.text[0] + self.text[-1] != "()":
             raise self.error(self.tree, "write decimals with a point, and a list in brackets, as in [1, 5]")
         self.mentions: dict[str, ast.AST] = {}
         # These must be known before tracing, because they fix a shape.
@@ -98,18 +103,14 @@ class Expression:
         if len(self.text) > LONGEST:
             raise DiagramError(f"an expression may have up to {LONGEST} characters. Put long data in a file")
         if not self.text:
-            raise self.error_at(
-                len(self.line[self.start :]) - len(self.line[self.start :].lstrip()), "a value is missing"
-            )
+            raise self.error_at(0, "a value is missing")
         try:
             with _parsing, warnings.catch_warnings(action="ignore"):
                 return ast.parse(self._source, mode="eval").body
         except SyntaxError as error:
             raise self.error_at((error.offset or len(self.text) + 1) - 1, error.msg) from None
         except (RecursionError, MemoryError, ValueError):
-            raise self.error_at(
-                0, "this is too long or too deeply nested. Split it into named parts"
-            ) from None
+            raise self.error_at(0, "this is too long or too deeply nested. Name its parts") from None
 
     def _children(self, node: ast.AST) -> Iterator[tuple[ast.AST, bool]]:
         """The operands of a node, and whether each must be a whole number. Other syntax is refused."""

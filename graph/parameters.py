@@ -148,7 +148,9 @@ class Parameters:
                 if self._wire_to(name):
                     raise DiagramError("fixes a shape or a clock, so it cannot be wired")
                 place, value = self._definition(name)
-                self._known[name] = place.known(value)
+                self._known[name] = number = place.known(value)
+                if place is not self and self.scope.way_in and number.shape[:1] == self.scope.copies[-1:]:
+                    raise DiagramError("fixes a shape or a clock, so it cannot be dealt out to copies")
         return self._known[wanted]
 
     def _needs(self, name: str) -> Iterator[str]:

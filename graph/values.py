@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import reprlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -102,7 +103,7 @@ def _is_frozen(value: Any) -> TypeGuard[Array]:
 def _from_list(items: Any, depth: int = 0) -> Any:
     """A list with an expression in it becomes one expression."""
     if isinstance(items, str):
-        return _INFINITIES.get(items) or parse(items).text
+        return _INFINITIES.get(items) or re.sub("#.*", "", parse(items).text)
     if not isinstance(items, list | tuple) or depth > MOST_AXES or {*map(type, items)} <= {int, float}:
         return items
     read = [_from_list(item, depth + 1) for item in items]

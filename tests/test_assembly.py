@@ -5,12 +5,14 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blockwire as bw
 from blockwire.blocks import Constant, Equations, Gain, Integrator, Subsystem, Sum, Time
 
 X, M = np.array([0.5, -2.0, 3.0]), np.array([[1.0, -2, 3], [4, 5, 0], [2, 2, 7]])
+SPARSE = scipy.sparse.csr_array(M)
 OPERATIONS = """
 2 * (1 - x) + x * x - -x
 X - x + (X * x) + +x
@@ -18,7 +20,7 @@ X - x + (X * x) + +x
 x**2 + 2**x + abs(x) ** -1 + abs(x) ** x
 M @ x + x @ M + x @ x
 M @ m + m @ M
-scipy.sparse.csr_array(M) @ x
+SPARSE @ x
 np.where((x > 0) & (x <= 1) | ~(x >= -1), x, 9)
 np.where(x == 3, 1, 0) + np.where(x != 3, 10, 0) + (0 < x)
 np.sin(x) + np.maximum(x, 0) + np.arctan2(x, 2) + np.negative(x) + np.reciprocal(x)

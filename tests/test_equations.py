@@ -58,6 +58,7 @@ def test_every_elementwise_function_is_numpys():
         ("deadz(u)", [-1, 0, 0, 2]),
         ("shift(u, 1) + shift(u, -3) + shift(u, 9)", [0, 0.5, 3, -2]),
         ("max(u, 1, 0) + min(u)", [-1, -1, -1, 1]),
+        ("1  # a comment ends with its line\n + 2", 3),
         ("2 * [1, 2] + [1, 1]", [3, 5]),
         ("lambda * in \N{MINUS SIGN} \N{GREEK SMALL LETTER MU}", 5),
     ],

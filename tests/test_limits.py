@@ -65,7 +65,7 @@ CASES = {
     "range": (constant("arange(10**9)"), "between 1 and 10,000,000"),
     "steps": (constant("cumsum(k * ones(10**7))[0]") | {"parameters": {"k": 1}}, "more memory"),
     "work": (constant("+".join(["arange(10**6)"] * 100)), "over 100,000,000 numbers"),
-    "lines": (file(e=equations(*(f"a{i} = arange(10**7) + {i}" for i in range(99)))), "memory"),
+    "lines": (file(e=equations(*(f"a{i} = arange(10**7) + {i}" for i in range(99)))), "more memory"),
     "polynomial": (constant("polyval(ones(10**6), 2)"), "200 coefficients"),
     "tower": (constant("9**9**9**9"), "finite"),
     "long": (constant("1+" * 60_000 + "1"), "100000 characters"),

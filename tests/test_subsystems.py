@@ -26,6 +26,7 @@ def run(d, *record, until=0, **settings):
 
 SCALE = part(lambda d, x: d.add("gain", Gain("twice / 2"), x=x), twice="2 * k", k=1)
 AREA = part(lambda d, x: d.add("area", Integrator("start"), x=x), start=0)
+COUNTED = part(lambda d, x: d.add("c", Constant("ones(sum(m))")), m=1)
 THROUGH = part(lambda d, x: x)
 
 
@@ -115,6 +116,7 @@ def test_later_changes_to_a_diagram_do_not_reach_its_block():
     ("mistake", "message"),
     [
         (lambda d: d.add("s", Subsystem(SCALE, twise=1)), "Did you mean 'twice'"),
+        (lambda d: d.add("s", Subsystem(COUNTED, n=2, m=[1, 2]), x=1), "cannot be dealt out"),
         (lambda d: d.add("s", SCALE), r"the input s\.x is not wired"),
         (lambda d: d.add("s", THROUGH, x="s"), "fed only by itself"),
         (lambda d: d.add("s", SCALE, x="s.gian.y"), "inside 's'.*Did you mean 'gain'"),
@@ -122,7 +124,7 @@ def test_later_changes_to_a_diagram_do_not_reach_its_block():
         (lambda d: d.add("s", part(lambda d, x: "outer" * x), x=1), "'outer' is not defined"),
         (lambda d: d.add("s", part(lambda d, x: x, n=1)), "'n' is reserved"),
         (lambda d: d.add("s", AREA, x=1, start=d.add("t", Time())), "s.area"),
-        (lambda d: d.add("s", part(lambda d, x: d.add("c", Constant("ones(m)")), m=1), x=1, m=2), "be wired"),
+        (lambda d: d.add("s", COUNTED, x=1, m=2), "be wired"),
     ],
 )
 def test_mistakes(mistake, message):
