@@ -31,6 +31,8 @@ STRUCTURAL = frozenset(("variable", "constant", "view", "take", "assemble", "red
 
 # Marks a comparison across which the result is continuous, so that solvers need not stop for it.
 SMOOTH = "smooth"
+# Marks one between two pieces of a continuous function. Only a variable step stops there.
+CORNER = "corner"
 
 
 def is_elementwise(expr: Expr) -> bool:

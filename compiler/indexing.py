@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import SMOOTH, apply, cast, common_shape, where
+from .arithmetic import CORNER, apply, cast, common_shape, where
 from .expr import Expr, Operand, TraceError, as_expr, constant
 from .movement import Map, broadcast_to, reshape, take_rows, transpose, view
 
@@ -94,7 +94,7 @@ def bisect(holds: Callable[[Expr], Expr], length: int) -> Expr:
 
 def searchsorted(table: Operand, value: Operand, side: str = "left", *, smooth: bool = False) -> Expr:
     entries, op = as_expr(table), "less" if side == "left" else "less_equal"
-    mark = SMOOTH if smooth else None
+    mark = CORNER if smooth else None
     return bisect(lambda i: apply(op, take_rows(entries, i), value, attr=mark), len(entries))
 
 
@@ -107,5 +107,5 @@ def interp(x: Operand, xp: Operand, fp: Operand) -> Expr:
     left = searchsorted(xp[1:-1], x, "right", smooth=True)
     x0, x1, f0, f1 = (take_rows(table, i) for table in (xp, fp) for i in (left, left + 1))
     inside = f0 + (f1 - f0) / (x1 - x0) * (x - x0)
-    before, after = apply("less", x, x0, attr=SMOOTH), apply("less_equal", x1, x, attr=SMOOTH)
+    before, after = apply("less", x, x0, attr=CORNER), apply("less_equal", x1, x, attr=CORNER)
     return where(after, f1, where(before, f0, inside))

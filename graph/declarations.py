@@ -157,7 +157,7 @@ class Count(Option):
         if (
             number.shape
             or number.dtype.kind not in "iuf"
-            or not (number >= self.at_least and number % 1 == 0)
+            or not (self.at_least <= number < np.inf and number % 1 == 0)
         ):
             raise DiagramError(f"must be a whole number of at least {self.at_least}, not {value}")
         return int(number)

@@ -62,8 +62,10 @@ class Trace:
     @cached_property
     def feedthrough(self) -> dict[str, list[str]]:
         """For each output, what it reads at the same instant."""
-        names = {variable: name for name, variable in self.given.items()}
-        return {port: [names[v] for v in variables_in([f]) if v in names] for port, f in self.outputs.items()}
+        reads: dict[Expr, frozenset[str]] = {v: frozenset([name]) for name, v in self.given.items()}
+        for expr in walk(self.outputs.values(), set(reads)):
+            reads[expr] = frozenset().union(*(reads[arg] for arg in expr.args))
+        return {port: sorted(reads[formula]) for port, formula in self.outputs.items()}
 
     @property
     def fingerprint(self) -> list[Any]:

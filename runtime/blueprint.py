@@ -37,6 +37,8 @@ MOST_CACHED = 32
 TILE_BYTES = 40_000
 # Fewer copies than these run as one system.
 FEWEST_SPLIT = {"fixed": 256, "adaptive": 24}
+# A member of a sweep with this many numbers in its state fills the vectors by itself.
+LARGEST_IN_LANES = 256
 
 OPTIONAL_LOWERINGS = [lowering.specialise_products, lowering.multiply_by_reciprocals]
 
@@ -92,6 +94,7 @@ class Blueprint:
         is_fixed = settings.solver.error_order is None or (
             settings.dt is not None and not _needs_solver(model)
         )
+        model = lowering.ignore_corners(model) if is_fixed else model
         on_host = isinstance(settings.solver, External) and not is_fixed
         fewest = fewest_split or FEWEST_SPLIT["fixed" if is_fixed else "adaptive"]
         split = None if on_host else lowering.split_copies(model, is_fixed=is_fixed, fewest=fewest)
@@ -114,7 +117,7 @@ class Blueprint:
             records_steps=records_steps,
             shows_jumps=records_steps and not self.all_held,
             most_rows=most_rows,
-            lanes=self._lanes(is_fixed) if (split or swept) and not on_host else None,
+            lanes=None if on_host else self._lanes(is_fixed),
         )
         self.build = self.built(Needs())
         # How many passes fill a slice of time, as the last run found.
@@ -143,19 +146,19 @@ class Blueprint:
             picked.append(Rule(Kind.OUTPUT, str(address), (value,)))
         return model.with_rules([*model.rules, *picked])
 
-    def _lanes(self, is_fixed: bool) -> int:
-        """This depends on the model and the number of copies, but never on threads, so results do not."""
+    def _lanes(self, is_fixed: bool) -> int | None:
+        """Copies or members in a tile. Threads have no say in it, so they have none in the results."""
+        leaves = variables_in(self.model.formulas)
+        lane_size = sum(v.size for v in leaves if v in self.dealing or (self.swept and v.role is Role.STATE))
+        if self.copies == 1 and (not self.swept or lane_size >= LARGEST_IN_LANES):
+            return None
         if self.engine == "numpy" and not self.swept:
             return self.copies
-        variables = [
-            v for v in variables_in(self.model.formulas) if v.role is Role.STATE or v in self.dealing
-        ]
-        lane_bytes = sum(v.size * WORD for v in variables if v in self.dealing or self.swept) or 8
         if not is_fixed:
-            return 2 * vector_width() if lane_bytes < 256 else vector_width()
-        if self.swept:
-            return round_up(min(max(TILE_BYTES // 4 // lane_bytes, 1), 32), 8)
-        tiles = round_up(math.ceil(self.copies * lane_bytes / TILE_BYTES), 2)
+            return vector_width() * (2 if lane_size < 32 else 1)
+        if self.copies == 1:
+            return 32 if lane_size < 40 else 16 if lane_size < 80 else 8
+        tiles = round_up(math.ceil(self.copies * max(lane_size, 1) * WORD / TILE_BYTES), 2)
         return round_up(math.ceil(self.copies / tiles), 8)
 
     def source_of(self, variable: Variable) -> tuple[Expr | None, int | None]:
@@ -183,8 +186,8 @@ class Blueprint:
             varying=varying,
             keep=keep,
         )
-        self.build = Build(needs, timeline, executable)
-        return self.build
+        self.build = build = Build(needs, timeline, executable)
+        return build
 
     def is_current(self, netlist: Netlist) -> bool:
         """A user's equations may read anything, such as a global that has since changed."""

@@ -1,10 +1,11 @@
-"""Passes over a whole model. Each changes how fast it runs, and no result beyond rounding."""
+"""Passes that arrange a whole model for running."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from itertools import islice
 
+from ..compiler.arithmetic import CORNER, SMOOTH, apply
 from ..compiler.expr import Expr, Role, Variable, walk
 from ..compiler.movement import unspread
 from ..compiler.panels import panel_product
@@ -27,6 +28,16 @@ def static_nodes(formulas: list[Expr]) -> set[Expr]:
         if expr.role is Role.PARAMETER if isinstance(expr, Variable) else static.issuperset(expr.args):
             static.add(expr)
     return static
+
+
+def ignore_corners(model: Model) -> Model:
+    """For a fixed step, which would follow a steep piece of a table far past its end if it held on to it."""
+
+    def visit(_: Expr, expr: Expr) -> Expr:
+        return apply(expr.op, *expr.args, attr=SMOOTH) if expr.attr is CORNER else expr
+
+    has_corners = any(expr.attr is CORNER for expr in walk(model.formulas))
+    return model.rewritten(Rewriter(visit=visit)) if has_corners else model
 
 
 def specialise_products(model: Model) -> Model:
