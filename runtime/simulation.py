@@ -16,6 +16,7 @@ from ..errors import DiagramError, SimulationError, within
 from ..graph.addresses import Address
 from ..graph.diagram import Diagram
 from ..graph.flatten import flatten
+from ..graph.netlist import Netlist
 from ..graph.primitives import ROUNDING
 from ..graph.values import frozen_value
 from ..scope.events import Events

@@ -124,7 +124,7 @@ def _draw(ax: Axes, chart: Chart, *, is_ours: bool) -> None:
         for number, line in enumerate(lines, len(ax.lines)):
             line.colour = f"C{number}"
     # Many lines share the points that a few would have.
-    buckets = max(BUCKETS * 20 // max(len(lines), 20), 250)
+    buckets = max(BUCKETS * 20 // max(len(lines), 20), 100)
     artists = {id(mark): _draw_mark(ax, mark, chart, buckets, len(lines)) for mark in chart.marks}
     _set_axis(ax, "x", replace(chart.x, range=None) if is_further else chart.x)
     _set_axis(ax, "y", chart.y)

@@ -91,7 +91,7 @@ def _axis(axis: Axis, is_labelled: bool) -> dict[str, Any]:
         "zeroline": False,
         "ticks": "outside",
         "exponentformat": "power",
-        "minexponent": 4,
+        "minexponent": 6,
         "automargin": True,
     }
     if axis.range:
