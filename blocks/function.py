@@ -145,7 +145,7 @@ class Function(Block):
         signals: dict[str, Signal] = {
             a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals
         }
-        y = None if self.call == "host" else self._traced(host, signals)
+        y = None if self.call == "host" and signals else self._traced(host, signals)
         if y is None:
             shape = _tried_shape(host, signals) if self.shape is None else self.shape
             ranks = tuple(signal.ndim for signal in signals.values())

@@ -35,10 +35,9 @@ class Lookup(Block):
 
 def _cell(points: Signal, x: Signal) -> tuple[Signal, Signal]:
     """The index of the point before x, and how far x is from there to the next."""
-    # np.searchsorted would hold the cell through a fixed step that leaves it.
+    # The cell that np.interp uses. np.searchsorted would hold it through a fixed step that leaves it.
     i = searchsorted(points[1:-1], x, "right", smooth=True)
-    start, end = take_rows(points, i), take_rows(points, i + 1)
-    return i, np.clip((x - start) / (end - start), 0, 1)
+    return i, np.interp(x, points, np.arange(len(points))) - i
 
 
 class Lookup2D(Block):

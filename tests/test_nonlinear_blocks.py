@@ -120,6 +120,21 @@ def test_area_under_half_a_sine(thing, area, solver, atol):
     assert_allclose(response(thing, block("Sine"), np.pi, solver=solver)[2], area, atol=atol)
 
 
+@pytest.mark.parametrize(
+    ("table", "wires"),
+    [
+        (block("Lookup", points=[5, 5.001, 5.002], values=[0, 1000, 0]), "t>f"),
+        (
+            block("Lookup2D", rows=[5, 5.001, 5.002], columns=[0, 1], values=[[0, 0], [0, 1000], [0, 0]]),
+            "t>f.x1 t>f.x2",
+        ),
+    ],
+)
+def test_a_variable_step_does_not_jump_a_narrow_peak_in_a_table(table, wires):
+    d = diagram(f"{wires} f>area", t=block("Time"), f=table, area=block("Integrator"))
+    assert_allclose(bw.simulate(d, until=100)["area.y"][-1], 1, rtol=1e-6)
+
+
 def test_a_fixed_step_follows_a_table_from_cell_to_cell():
     points = np.linspace(0, 1, 101)
     table = block("Lookup2D", rows=points, columns=points, values=np.outer(points, points))

@@ -91,6 +91,7 @@ def forgiving(x):
         (lambda x, order=3: sum(x**k for k in range(order)), {"x": 2}, 7),
         (lambda x: math.atanh(x), {"x": 0.5}, math.atanh(0.5)),
         (lambda: 4, {}, 4),
+        (Function(lambda: 4, call="host"), {}, 4),
         (partial(lambda k, x: k * x, 3), {"x": 2}, 6),
         (np.vectorize(math.gamma), {"x": [3, 4]}, [2, 6]),
         (np.sort, {"a": [3, 2]}, [2, 3]),
