@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from .arithmetic import elementwise, is_finite, maximum, where
+from .arithmetic import elementwise, is_finite, maximum, minimum, where
 from .dense import solve
 from .derivative import jacobian
 from .expr import Expr, Variable, constant
 from .program import assign, let, while_
 from .rewrite import inherit_origin, substitute
 
-MOST_ITERATIONS = 1500
+MOST_ITERATIONS = 2000
 # A search that has been set back this often is stuck in a hollow, and starts again somewhere else.
-MOST_SETBACKS, MOST_STARTS = 60, 20
+MOST_SETBACKS, MOST_STARTS = 100, 20
 TOLERANCE = 1e-12
 
 
@@ -28,7 +28,7 @@ def find_root(expr: Expr) -> Expr:
     trial, best = let(first, "trial"), let(first)
     systems = constant(np.zeros((*unknown.shape[:-1], 1)))
     lowest, solved, setbacks, starts = let(systems + np.inf), let(systems != 0), let(systems), let(systems)
-    count, leap = let(0.0), let(systems + 1e-3)
+    count, leap, damping = let(0.0), let(systems + 1e-3), let(systems + 1)
     with while_(~(solved | (starts > MOST_STARTS)).all() & (count < MOST_ITERATIONS)):
         residual, step = (let(f + np.zeros(unknown.shape)) for f in substitute(formulas, {unknown: trial}))
         size = abs(residual).max(-1, keepdims=True)
@@ -42,13 +42,15 @@ def find_root(expr: Expr) -> Expr:
         # A guess where the slope is zero or undefined gives no step either. Try ever further either side.
         stuck = ~better & ((lowest == np.inf) | (setbacks >= MOST_SETBACKS))
         retreat = where(stuck, first + (1 + abs(first)) * leap, (trial + best) / 2)
-        onward = where(done, where(tiny, trial + step, trial), where(better, trial + step, retreat))
+        bolder = minimum(2 * damping, 1)
+        onward = where(done, where(tiny, trial + step, trial), where(better, trial + bolder * step, retreat))
         assign(
             {
                 trial: where(solved, trial, onward),
                 best: where(better, trial, best),
                 lowest: where(stuck, np.inf, where(better, size, lowest)),
                 setbacks: where(stuck, 0, setbacks + ~better),
+                damping: where(stuck, 1, where(better, bolder, damping / 2)),
                 starts: starts + stuck,
                 leap: where(stuck, -3 * leap, leap),
                 solved: solved | (done & (starts <= MOST_STARTS)),

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from ..compiler.arithmetic import apply, maximum, minimum, where
-from ..compiler.expr import Expr, Role, Variable, constant
+from ..compiler.expr import Array, Expr, Role, Variable, constant
 from ..compiler.program import assign, if_, let, while_
 from ..solvers import Vector
 from ..solvers.sampling import nodes, to_chebyshev
@@ -19,12 +19,16 @@ from .step import Step
 from .system import MOST_PIECES, System
 
 DEGREE = 6
-_CHEBYSHEV = [np.polynomial.Chebyshev.basis(k) for k in range(1, DEGREE + 1)]
-# From the coefficients of T1, T2, ... to those of the slope's powers, and to a bound on the curvature.
-_SLOPES = np.array(
-    [np.pad(2 * np.polynomial.chebyshev.cheb2poly(T.deriv().coef), (0, DEGREE))[:DEGREE] for T in _CHEBYSHEV]
-).T
-_CURVATURES = [4 * T.deriv(2)(1) for T in _CHEBYSHEV]
+# A fraction of a step across which nothing worth finding can happen and be undone.
+NEGLIGIBLE = 1e-9
+
+_CHEBYSHEV = [np.polynomial.Chebyshev.basis(k, domain=(0, 1)) for k in range(1, DEGREE + 1)]
+
+
+def _derivative_weights(order: int) -> Array:
+    """From the coefficients of T1, T2, ... to those of a derivative, in powers of 2 s - 1."""
+    powers = (np.polynomial.chebyshev.cheb2poly(T.deriv(order).coef) for T in _CHEBYSHEV)
+    return np.array([np.pad(row, (0, DEGREE))[: DEGREE + 1 - order] for row in powers]).T
 
 
 class Fit:
@@ -73,31 +77,35 @@ class Crossings:
         """
         high, flipped = let(1.0), let(self.flipped_at_end)
         with if_(self.near | (flipped > 0)):
-            slopes = [combination(row, self.fit.terms).kept() for row in _SLOPES]
-            curvature = combination(_CURVATURES, [abs(term) for term in self.fit.terms]).kept()
-            tolerance = let(maximum(4e-16 * step.end_time / step.h, 1e-15))
-            low, margins, least, count, overshot = (
-                let(0.0),
-                self.first.kept(),
-                let(tolerance / 2),
-                let(0.0),
-                let(False),
-            )
-            with while_(where(flipped > 0, high - low > tolerance, low < 1)):
-                safe = -margins.map(_minus_safe_advance, horner(slopes, 2 * low - 1), curvature).largest()
-                ahead = low + maximum(0.999 * safe, least)
-                halve = (flipped > 0) & (overshot | ~(ahead < high))
-                trial = let(where(halve, (low + high) / 2, minimum(ahead, 1)))
-                found, there = self._at(step, trial)
-                past = found > 0
-                assign(
-                    margins.becomes(margins.map(lambda old, new: where(past, old, new), there))
-                    | {low: where(past, low, trial), high: where(past, trial, high)}
-                    | {flipped: where(past, found, flipped), overshot: past, count: count + 1}
-                    # A margin that only grazes zero would hold the search up for ever.
-                    | {least: where(count > 16, 2 * least, least)}
-                )
+            self._search(step, high, flipped)
         return high, flipped
+
+    def _search(self, step: Step, high: Variable, flipped: Variable) -> None:
+        # A margin that moves only by rounding has no shape worth following.
+        moves = self.fit.swing.map(lambda swing, size: swing > 1e-14 * size, self.sizes)
+        terms = [(term * moves).kept() for term in self.fit.terms]
+        slopes, bends = ([combination(row, terms).kept() for row in _derivative_weights(n)] for n in (1, 2))
+        # Each derivative of a Chebyshev polynomial is largest at the end.
+        twist = combination([T.deriv(3)(1) for T in _CHEBYSHEV], list(map(abs, terms))).kept()
+        tolerance = let(maximum(4e-16 * step.end_time / step.h, 1e-15))
+        margins, least = self.first.kept(), let(tolerance / 2)
+        low, reach, count, overshot = let(0.0), let(1.0), let(0.0), let(False)
+        with while_(where(flipped > 0, high - low > tolerance, low < 1)):
+            curvature = abs(horner(bends, 2 * low - 1)) + twist * reach
+            safe = -margins.map(_minus_safe_advance, horner(slopes, 2 * low - 1), curvature).largest()
+            advance = let(maximum(minimum(0.999 * safe, reach), least))
+            halve = (flipped > 0) & (overshot | ~(low + advance < high))
+            trial = let(where(halve, (low + high) / 2, minimum(low + advance, 1)))
+            found, there = self._at(step, trial)
+            past = found > 0
+            # A margin that only grazes zero would hold the search up for ever.
+            hurry = count > where(least < NEGLIGIBLE, 16, 200)
+            assign(
+                margins.becomes(margins.map(lambda old, new: where(past, old, new), there))
+                | {low: where(past, low, trial), high: where(past, trial, high)}
+                | {flipped: where(past, found, flipped), overshot: past, count: count + 1}
+                | {least: where(hurry, 2 * least, least), reach: minimum(8 * advance, 1)}
+            )
 
     def pile_up(self, step: Step, crossed: Expr) -> Expr:
         """Count the crossings in a row that get nowhere, and return whether there are too many.

@@ -11,7 +11,7 @@ from ..compiler.arithmetic import SMOOTH, apply, clip, maximum, minimum, where
 from ..compiler.expr import Expr, Role, Variable, constant, variables_in
 from ..compiler.movement import unspread
 from ..compiler.program import assign, let
-from ..compiler.rewrite import Rewriter
+from ..compiler.rewrite import Rewriter, inherit_origin
 from ..graph.model import Model, is_static
 from ..graph.primitives import ROUNDING, is_due
 from ..graph.rules import Kind, Rule
@@ -65,7 +65,8 @@ class Delays:
                 ring.is_tight = is_full & (ring.read(ring.times, ring.oldest + 1) >= needed)
             if line.glides:
                 then = self.t * (1 + ROUNDING) - unspread(time)
-                self.guards += [then < line.earlier, then < line.later, unspread(time) < 0]
+                guards = then < line.earlier, then < line.later, unspread(time) < 0
+                self.guards += [inherit_origin(guard, rule.target.origin) for guard in guards]
 
     def _lookup(self, slot: Expr, time: Expr, initial: Expr, since: Expr) -> Expr:
         assert isinstance(slot, Variable)

@@ -13,6 +13,7 @@ from ..compiler.arithmetic import maximum, where
 from ..compiler.derivative import tangents
 from ..compiler.expr import Expr, Role, Variable, constant, variables_in
 from ..compiler.program import assign, let
+from ..compiler.rewrite import inherit_origin
 from ..graph.model import Model
 from ..graph.rules import Kind, Rule
 
@@ -25,6 +26,8 @@ class _Watch(NamedTuple):
     depth: Expr
     rate: Expr
     mark: Variable
+    # Whether the event can come only as the motion goes into this wall, and not for some other reason.
+    is_alone: bool
 
 
 class Rebounds:
@@ -40,7 +43,7 @@ class Rebounds:
                 for pulse in variables_in([reset.operands[1]]):
                     resets.setdefault(pulse, set()).add(reset.target)
         for rule in (rule for rule in whens if rule.target in resets):
-            for number, wall in enumerate(_inequalities(rule.value)):
+            for number, (wall, is_alone) in enumerate(_walls(rule.value)):
                 depth = wall.args[1] - wall.args[0]
                 positions = variables_in([depth])
                 (rate,) = tangents([depth], {v: motion[v] for v in positions if v in motion})
@@ -48,8 +51,11 @@ class Rebounds:
                     mark = Variable(
                         f"{rule.target.name} rebound {number}", rule.target.shape, role=Role.STATE
                     )
-                    self.watches.append(_Watch(rule.target, *map(at_now, (wall, depth, rate)), mark))
-                    self.guards += [where(mark > 0, onward, -1) > 0 for onward in (depth - mark, rate)]
+                    self.watches.append(
+                        _Watch(rule.target, *map(at_now, (wall, depth, rate)), mark, is_alone)
+                    )
+                    guards = (where(mark > 0, onward, -1) > 0 for onward in (depth - mark, rate))
+                    self.guards += [inherit_origin(guard, rule.target.origin) for guard in guards]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -57,22 +63,25 @@ class Rebounds:
         before = [let(watch.rate) for watch in self.watches]
         yield
         for watch, rate in zip(self.watches, before, strict=True):
-            turned = watch.pulse & watch.is_past & (rate > 0) & (watch.rate <= 0)
+            # Rounding can show the last bounce as already on its way out, and the reset then sends it in.
+            turned = where(rate > 0, watch.rate <= 0, (watch.rate >= 0) & watch.is_alone)
+            turned &= watch.pulse & watch.is_past
             # A later reset that sends the motion onward is the model's own choice.
             undisturbed = where(watch.rate == rate, watch.mark, 0)
             assign({watch.mark: where(turned, maximum(watch.depth, 1e-300), undisturbed)})
 
     def sinking(self) -> Iterator[tuple[Expr, str | None]]:
-        for pulse, is_past, depth, rate, mark in self.watches:
+        for pulse, is_past, depth, rate, mark, _ in self.watches:
             yield (mark > 0) & (depth > mark) & (rate > 0), pulse.origin
             assign({mark: where(is_past, mark, 0)})
 
 
-def _inequalities(condition: Expr) -> list[Expr]:
-    """Those that a condition joins with `and` and `or`."""
+def _walls(condition: Expr, is_alone: bool = True) -> list[tuple[Expr, bool]]:
+    """The inequalities that a condition joins with `and` and `or`, and whether each is enough alone."""
     if condition.op in ("bitwise_and", "bitwise_or"):
-        return [part for arg in condition.args for part in _inequalities(arg)]
-    return [condition] if condition.op in ("less", "less_equal") else []
+        is_alone &= condition.op == "bitwise_or"
+        return [wall for arg in condition.args for wall in _walls(arg, is_alone)]
+    return [(condition, is_alone)] if condition.op in ("less", "less_equal") else []
 
 
 def _is_bounce(reset: set[Variable], positions: list[Variable], velocities: list[Variable]) -> bool:
