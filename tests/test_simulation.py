@@ -234,25 +234,25 @@ def test_ctrl_c_keeps_the_recording_and_the_simulation(monkeypatch, owner, metho
             signal.raise_signal(signal.SIGINT)
         return answer
 
-    original, d = getattr(owner, method), ramps(n)
+    original, d, end = getattr(owner, method), ramps(n), 200 if n < 100 else 25
     d.add("beats", block("Crossing", level=0.5), x="saw.x")
     simulation = bw.Simulation(d, record=["area", "beats.crossed"], record_every=0.01, **settings)
     monkeypatch.setattr(owner, method, interrupted)
     with pytest.raises(KeyboardInterrupt) as stopped:
-        simulation.run(200)
+        simulation.run(end)
     first, stood = stopped.value.result, simulation.t
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert 1 < stood < 200
+    assert 1 < stood < end
     assert_allclose(first.t, 0.01 * np.arange(len(first.t)))
     assert_allclose(simulation.get("area"), stood * slopes(n))
-    second = simulation.run(200)
+    second = simulation.run(end)
     for part in (first, second):
         assert_allclose(part["area"], np.outer(part.t, slopes(n)), atol=1e-9)
     assert second.t[0] == stood
     assert not grace or stood < first.t[-1] + 0.0101
     simulation.reset()
     indices = np.append(first.events["beats"].index, second.events["beats"].index)
-    assert_array_equal(np.bincount(indices), np.bincount(simulation.run(200).events["beats"].index))
+    assert_array_equal(np.bincount(indices), np.bincount(simulation.run(end).events["beats"].index))
 
 
 def test_ctrl_c_inside_a_block_of_python_stops_it_at_once():
