@@ -61,6 +61,7 @@ class Stream(Recording):
             # The last row waits, because a later one may have the same time and replace it.
             last = self.rows - 1
             self._write(self._rows_before(self.arrays["t"][last]))
+            self._write_events_before(self.arrays["t"][last])
             for array in self.arrays.values():
                 array[0] = array[last]
             self.rows = 1
@@ -70,9 +71,11 @@ class Stream(Recording):
         super().take_events(lanes)
         if self.logged_bytes > BUFFER_BYTES:
             # Copies that take their own steps stand at different times, and events are written in order.
-            reached = float(lanes.tiled(self.blueprint.model.now).min())
-            self._write(event_arrays(self.all_events(math.nextafter(reached, -math.inf))))
-            self.forget_events_before(reached)
+            self._write_events_before(float(lanes.tiled(self.blueprint.model.now).min()))
+
+    def _write_events_before(self, time: float) -> None:
+        self._write(event_arrays(self.all_events(math.nextafter(time, -math.inf))))
+        self.forget_events_before(time)
 
     def _rows_before(self, until: float) -> dict[str, Array]:
         return {name: rows if name == "t" else rows[:, 0] for name, rows in self.signals(until).items()}

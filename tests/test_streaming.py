@@ -118,6 +118,7 @@ def after_writes(monkeypatch, count, action):
 def assert_readable(path):
     kept = read(path)
     assert len(kept["t"]) > 4000
+    assert kept["edge.crossed.t"][-1] > kept["t"][-1] - 1
     assert_allclose(kept["t"], 0.01 * np.arange(len(kept["t"])))
     assert_allclose(kept["wave.y"][:, 0], np.sin(5 * kept["t"] + 0.1), atol=1e-9)
 
@@ -136,7 +137,7 @@ def test_what_came_before_a_full_disk_stays_readable(monkeypatch, tmp_path):
     def refuse():
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    after_writes(monkeypatch, 5, refuse)
+    after_writes(monkeypatch, 6, refuse)
     with pytest.raises(bw.SimulationError, match=r"No space left.*r\.partial"):
         bw.simulate(waves(), until=1000, out="r.npz", **FIXED)
     assert_readable(tmp_path / "r.partial")
