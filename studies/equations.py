@@ -81,15 +81,20 @@ class Equations:
         self._formula = join([*(formula.astype(float).ravel() for formula in moved), constant([0.0])], 0)
         self._result = Variable("result", self._formula.shape, role=Role.BUFFER)
         slope = or_zero(tangents([self._formula], {self._x: self._direction})[0], self._formula)
-        programs = {}
+        self._point, self._programs = point, {}
         for name, formula in (("value", self._formula), ("slope", slope)):
             with written() as draft:
                 assign({self._result: formula})
-            programs[name] = draft.body
+            self._programs[name] = draft.body
+        self.prepare(compiled=False)
+
+    def prepare(self, *, compiled: bool) -> None:
+        """Compiling pays for a search, which calls the formulas thousands of times."""
         fixed = [v for v in variables_in([self._formula]) if v.role is not Role.LOCAL and v is not self._x]
-        self._machine = Machine(Executable(programs, compiled=False, keep=[self._x, self._direction, *fixed]))
+        keep = [self._x, self._direction, *fixed]
+        self._machine = Machine(Executable(self._programs, compiled=compiled, keep=keep))
         for variable in fixed:
-            self._machine[variable][0] = point.value(variable)
+            self._machine[variable][0] = self._point.value(variable)
 
     def _run(self, name: str, x: Array) -> Array:
         self._machine[self._x][0, :-1] = x
@@ -113,10 +118,15 @@ class Equations:
         real = (entries.row < self._formula.size - 1) & (entries.col < self.size)
         return entries.row[real], entries.col[real], colouring(pattern)
 
+    @property
+    def cost(self) -> int:
+        """Of the Jacobian, in evaluations."""
+        return int(self._pattern[2].max()) + 1
+
     def slopes(self, x: Array) -> tuple[Array, Array, Array]:
         """The Jacobian's rows, columns and entries. Columns that share no row are found together."""
         rows, columns, colours = self._pattern
-        along = np.empty((int(colours.max()) + 1, self._formula.size - 1))
+        along = np.empty((self.cost, self._formula.size - 1))
         for colour in np.unique(colours[columns]):
             self._machine[self._direction][0] = colours == colour
             along[colour] = self._run("slope", x)

@@ -124,7 +124,9 @@ def _linearized(point: Point, inlets: Inlets, outputs: list[Expr], output_names:
     rules, knobs = model.of(Kind.DERIVATIVE), [model.parameters[name] for name in inlets.parameters]
     formulas = [*(rule.value for rule in rules), *outputs]
     clocks = {rule.clock for rule in model.of(Kind.NEXT, Kind.HOLD) if rule.clock is not None}
-    if not rules and len(clocks) == 1:
+    if not rules and len(clocks) > 1:
+        raise DiagramError("it has several clocks and no continuous state, so no one time base for a model")
+    if not rules and clocks:
         # With one clock and nothing continuous, the model goes from tick to tick.
         clock, rules, at_tick = model.clocks[clocks.pop()], model.of(Kind.NEXT), Rewriter()
         for rule in model.of(Kind.HOLD):

@@ -32,7 +32,7 @@ class Search:
         rows, columns, entries = self.equations.slopes(x)
         # An infinite slope, as of a root at zero, is left out. The rates themselves still guide the search.
         entries = np.where(np.isfinite(entries), entries, 0) * self.pace[rows]
-        if len(x) > LARGEST_DENSE:
+        if len(x) > LARGEST_DENSE and len(entries) < 0.05 * len(x) ** 2:
             from scipy.sparse import csc_array
 
             return csc_array((entries, (rows, columns)), (len(x), len(x)))
@@ -52,21 +52,27 @@ class Search:
         """Roughly along the diagram's own path, which keeps to its basin and conserves its sums."""
         x, rates, slopes = self.start, self._rates(self.start), self._slopes(self.start)
         # Errors count against the way gone so far, so that even a small start from an unstable state grows.
-        gone = np.zeros(len(x))
+        gone, age, factored = np.zeros(len(x)), 0, (None, 0.0)
         h = tolerance / max(abs(slopes).max(), (abs(rates) / (abs(x) + self.floor)).max(), 1e-300)
         for _ in range(int(150 / tolerance**0.5)):
             longest = min(LONGEST_STEP / abs(slopes).max(), 1e300)
             if self._is_done(x, rates, slopes) or not h or (h >= longest and self.error <= ACCEPTABLE):
                 break
             h = min(h, longest)
-            solve = _solver(slopes, h)
+            if factored[0] is not slopes or factored[1] != h:
+                solve, factored = _solver(slopes, h), (slopes, h)
             ahead = x + solve(rates)
             new_rates, farther = self._rates(ahead), np.maximum(gone, abs(ahead - self.start))
             size = farther + 1e-3 * farther.max() + 1e-12 * (abs(x) + self.floor)
             error = (abs(solve(new_rates - rates)) / size).max() / (2 * tolerance)
             if error <= 1:
-                x, rates, slopes, gone = ahead, new_rates, self._slopes(ahead), farther
-            h *= min(max(0.9 / np.sqrt(error), 0.2), 4) if error < np.inf else 0.2
+                x, rates, gone, age = ahead, new_rates, farther, age + 1
+            # A costly Jacobian serves several steps, unless one fails.
+            if age > (min(self.equations.cost // 10, 20) if error <= 1 else 0):
+                slopes, age = self._slopes(x), 0
+            factor = min(max(0.8 / np.sqrt(error), 0.2), 4) if error < np.inf else 0.2
+            # A small change of step is not worth factoring the matrix again.
+            h *= 1 if age and error <= 1 and factor < 2 else factor
         return bool(self.error <= ACCEPTABLE)
 
     def newton(self) -> bool:

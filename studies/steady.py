@@ -89,7 +89,7 @@ def steady_state(
         with within("guess"):
             set_states(point, guess or {})
         rest = _Rest(point, time, chosen.atol / chosen.rtol)
-        x = rest.search(is_guessed=bool(guess))
+        x = rest.search(is_guessed=bool(guess), is_compiled=chosen.engine == "compiled")
         rest.check_events(x)
         return SteadyState(rest, x)
 
@@ -184,7 +184,7 @@ class _Rest:
     def _named(self, position: int) -> str:
         return [u.name + str(list(i) or "") for u in self.unknowns for i in np.ndindex(u.shape)][position]
 
-    def search(self, *, is_guessed: bool) -> Array:
+    def search(self, *, is_guessed: bool, is_compiled: bool) -> Array:
         if not self.start.size:
             return self.start
         if not (is_finite := np.isfinite(self.rates(self.start))).all():
@@ -192,6 +192,7 @@ class _Rest:
                 f"the rate of {self._named(int(is_finite.argmin()))} is not finite where the search starts. "
                 "Give another `guess`"
             )
+        self.rates.prepare(compiled=is_compiled)
         search = Search(self.rates, self.start, self.floor, np.ones(self.start.size))
         if is_guessed and search.newton():
             return search.best

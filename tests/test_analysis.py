@@ -109,6 +109,15 @@ def test_many_copies_and_an_algebraic_loop():
     assert steady["lag.y[0]"] == pytest.approx(0.5)
 
 
+def test_a_dense_network_rests_where_a_long_run_does():
+    rng = np.random.default_rng(0)
+    given = {"W": rng.normal(size=(120, 120)) / 15, "b": rng.normal(size=120)}
+    d = diagram(k=equations("d/dt x = tanh(W @ x + b) - x", parameters=given, initial={"x": np.zeros(120)}))
+    assert_allclose(
+        bw.steady_state(d)["k.x"], bw.simulate(d, record_at=[100], rtol=1e-10)["k.x"][0], atol=1e-7
+    )
+
+
 def lagged(source):
     return diagram("source>lag", source=source, lag=block("PropagationSection", tau=1))
 
@@ -223,6 +232,7 @@ def test_a_sampled_source_is_only_held():
         (controlled(block("Hold", period=1)), [], "'between' is sampled"),
         (controlled(block("UnitDelay", period=1)), [], "'between' is sampled"),
         (controlled(block("Delay", time=1)), [], "'between' is a delay"),
+        (diagram("a>b b>a", a=block("UnitDelay", period=1), b=block("UnitDelay", period=2)), [], "clocks"),
         (system("d/dt x = 1 - sqrt(x)"), [], "k.x has no finite derivative by k.x"),
         (pendulum(), ["k.torq"], "Did you mean 'k.torque'"),
         (lagged(block("Noise", period=1)), ["source.period"], "fixes a shape, a clock"),
