@@ -201,7 +201,9 @@ class _Tracer:
         return shapes
 
     def finish(self) -> Trace:
-        self.starts = {self.states[name]: value for name, value in self.initial.items()}
+        self.starts = {
+            state: broadcast_to(self.initial[name], state.shape) for name, state in self.states.items()
+        }
         self.pulses: list[Variable] = []
         rewrite = Rewriter(visit=lambda _, expr: getattr(self, f"_expand_{expr.op}", lambda e: e)(expr))
         stated, self.rules = self.rules, []

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..compiler.arithmetic import cast, clip, where
-from ..compiler.expr import Expr, Role, Variable, variables_in
-from ..compiler.movement import take_rows
+from ..compiler.expr import Array, Expr, Role, Variable, variables_in
+from ..compiler.movement import join, take_rows
 from ..compiler.program import Append, Assign, assign, emit, if_, let, put, while_
 from ..graph.primitives import is_due
 from .events import any_of
@@ -17,6 +17,8 @@ from .system import System
 
 # Numbers in the buffers of one tile: few enough to stay in the cache until the host takes them.
 BUFFERED = 2**17
+# More scalars than this share one buffer, which keeps the code short.
+MOST_SCALARS, SCALARS = 16, "the scalars"
 
 
 @dataclass
@@ -49,6 +51,13 @@ class Recorder:
         most_rows: int,
         capacities: Mapping[str, int],
     ) -> None:
+        scalars = [name for name, formula in signals.items() if not formula.shape]
+        self.columns = {name: i for i, name in enumerate(scalars)} if len(scalars) > MOST_SCALARS else {}
+        if self.columns:
+            together = join([signals[name] for name in scalars], 0)
+            signals = {name: formula for name, formula in signals.items() if formula.shape} | {
+                SCALARS: together
+            }
         self.signals = signals
         row_size = lanes * sum(formula.size for formula in signals.values())
         self.capacity = min(max(BUFFERED // max(row_size, 1), 2), most_rows)
@@ -67,6 +76,12 @@ class Recorder:
             name: Log.of(name, formula, capacities.get(f"{name} log", 4 * lanes * formula.size + 4096))
             for name, formula in events.items()
         }
+
+    def rows_of(self, port: str, tiled: Callable[[Variable], Array]) -> Array:
+        """A port's buffer, given the host's view of variables."""
+        if port in self.columns:
+            return tiled(self.buffers[SCALARS])[..., self.columns[port]]
+        return tiled(self.buffers[port])
 
     @property
     def next_time(self) -> Expr:

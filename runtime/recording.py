@@ -99,7 +99,7 @@ class Recording:
         destinations["t"][...] = lanes.tiled(recorder.times)[0, 0, :count] if times is None else times
         for channel in self.blueprint.channels:
             if not channel.is_event:
-                tiled = lanes.tiled(recorder.buffers[channel.port])[:, :, :count]
+                tiled = recorder.rows_of(channel.port, lanes.tiled)[:, :, :count]
                 self._untile(lanes, channel, tiled, destinations[channel.name])
 
     def _untile(self, lanes: Lanes, channel: Channel, tiled: Array, destination: Array) -> None:

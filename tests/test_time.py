@@ -230,3 +230,22 @@ def test_a_value_that_is_briefly_not_finite_stops_the_run(run, n):
         run(d, until=50, dt=1, record=["delay.y"], record_every=5)
     assert 7 <= caught.value.time <= 8
     assert_array_equal(caught.value.result.t, [0, 5])
+
+
+def test_an_output_may_rearrange_a_state_whose_initial_value_is_a_scalar(run):
+    d = diagram(
+        k=equations(
+            "next s = s + rise", "both = [s, s]", parameters={"rise": [1, 2]}, initial={"s": 5}, start=1
+        )
+    )
+    assert_array_equal(run(d, until=2, dt=1)["k.both"][:, 1], [[5, 5], [5, 5], [6, 7]])
+
+
+@pytest.mark.parametrize("copies", [{}, {"n": 300}])
+def test_many_scalars_are_each_recorded_under_their_own_name(run, copies):
+    ramps = {f"ramp{i}": equations(f"d/dt y = {i}", **(copies if i % 2 else {})) for i in range(40)}
+    result = run(diagram(**ramps), until=1, solver="euler", dt=0.25)
+    for i in range(40):
+        assert_array_equal(
+            result[f"ramp{i}.y"].T, np.broadcast_to(i * result.t, result[f"ramp{i}.y"].T.shape)
+        )
