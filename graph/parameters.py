@@ -66,8 +66,8 @@ class Parameters:
                 with within(f"parameter '{self.scope.prefix}{name}'"):
                     self._feeds[name] = self._bound(name)
 
-    def feed_of(self, key: str, value: Value) -> Feed:
-        """The feed of the parameter `key`, whose value is written in this scope."""
+    def feed_of(self, key: str, value: Value, path: str | None = None) -> Feed:
+        """The feed of the parameter `key`, written in this scope. A formula for it is the part `path`."""
         netlist = self.job.netlist
         if not isinstance(value, str):
             netlist.values[key] = self._numbers(value)
@@ -83,8 +83,9 @@ class Parameters:
             known=tuple((mention, number.shape, number.tobytes()) for mention, number in fixed.items()),
             names=tuple(mention for mention in names if mention not in fixed),
         )
-        netlist.parts[key] = Part(key, block, self.scope.copies, feeds, wired=set(feeds))
-        return Feed(key, "y")
+        path = path or key
+        netlist.parts[path] = Part(path, block, self.scope.copies, feeds, wired=set(feeds))
+        return Feed(path, "y")
 
     def known(self, value: Value) -> Array:
         """A value that is needed now, because it fixes a shape or a clock."""
@@ -133,7 +134,9 @@ class Parameters:
         if self.around and (key := self._wire_to(name)):
             return self.around.scope.wire(key).then(*self.scope.way_in)
         place, value = self._definition(name)
-        feed = place.feed_of(self.scope.prefix + name, value)
+        key = self.scope.prefix + name
+        # A block may have the name of a parameter, and each needs a part of its own.
+        feed = place.feed_of(key, value, f"{key} (parameter)" if name in self.scope.blocks else key)
         is_sparse = feed.path is None and isinstance(self.job.netlist.values[feed.name], Sparse)
         return feed if place is self or is_sparse else feed.then(*self.scope.way_in)
 

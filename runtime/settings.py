@@ -74,8 +74,9 @@ class Settings:
         """Whether every time to record is a multiple of dt."""
         if self.dt is None:
             return False
-        steps = np.asarray(self.interval if self.record_at is None else self.record_at) / self.dt
-        return bool(np.all(abs(steps - np.rint(steps)) <= steps * ROUNDING / 4))
+        with np.errstate(all="ignore"):
+            steps = np.asarray(self.interval if self.record_at is None else self.record_at) / self.dt
+            return bool(np.all(abs(steps - np.rint(steps)) <= steps * ROUNDING / 4))
 
 
 def as_time(value: Any, *, may_be_zero: bool = False) -> float:

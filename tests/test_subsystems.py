@@ -78,6 +78,13 @@ def test_taps_and_copies_on_the_way_through():
     assert_array_equal(run(d, "c"), [[6], [6]])
 
 
+def test_a_block_may_have_the_name_of_a_parameter():
+    inner = part(lambda d, x: d.add("gain", Gain("gain"), x=x), gain=1)
+    d = bw.Diagram(parameters={"gain": "1 + 1"})
+    d.add("s", Subsystem(inner, gain="gain + 1"), x=d.add("gain", Gain("gain"), x=5))
+    assert run(d, "gain", "s") == [10, 30]
+
+
 def test_a_wired_parameter_varies():
     d = bw.Diagram()
     d.add("s", SCALE, x=3, k=d.add("t", Time()))
