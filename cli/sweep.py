@@ -73,7 +73,7 @@ def sweep(
     except studies.SweepError as error:
         result, failure = error.result, error
     if isinstance(result, studies.Summary):
-        click.echo(result.summary())
+        click.echo(result.summary() + (f"\nWrote {outputs.out}" if outputs.out else ""))
         result = result.mean
         outputs = replace(outputs, out=None)
     if any(vars(outputs).values()) or options["keep"] != "summary":

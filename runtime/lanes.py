@@ -88,7 +88,9 @@ class Lanes:
         else:
             if spare := self.machine.tiles * self.width - self.count:
                 lanes = np.concatenate([lanes, np.repeat(lanes[-1:], spare, axis=0)])
-            tiled[...] = lanes.reshape(self.machine.tiles, self.width, *variable.shape)[: len(tiled), : tiled.shape[1]]
+            tiled[...] = lanes.reshape(self.machine.tiles, self.width, *variable.shape)[
+                : len(tiled), : tiled.shape[1]
+            ]
 
     def write_whole(self, variable: Variable, value: Array) -> None:
         """`value` has a first axis of members or of 1, and then the shape that the diagram gives it."""

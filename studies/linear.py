@@ -100,12 +100,8 @@ def _move(point: Point, at: Any) -> None:
                     f"is of another diagram: it has no state {state.name} of shape {state.shape}"
                 )
         point.states |= states
-    elif isinstance(at, Mapping):
-        set_states(point, at)
     elif at is not None:
-        raise DiagramError(
-            f"must be a steady state, a Simulation or a mapping from state to value, not {at!r}"
-        )
+        set_states(point, at)
 
 
 def _output(point: Point, renamed: Mapping[str, str], name: str) -> Expr:

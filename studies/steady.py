@@ -87,7 +87,7 @@ def steady_state(
             time = np.inf if t is None else as_time(t, may_be_zero=True)
         chosen = Settings.of(diagram.run, settings)
         with within("guess"):
-            set_states(point, guess or {})
+            set_states(point, {} if guess is None else guess)
         rest = _Rest(point, time, chosen.atol / chosen.rtol)
         x = rest.search(is_guessed=bool(guess), is_compiled=chosen.engine == "compiled")
         rest.check_events(x)
@@ -97,6 +97,10 @@ def steady_state(
 def set_states(point: Point, values: Mapping[Any, Any]) -> None:
     model = point.model
     states = {rule.target.name: rule.target for rule in model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.RESET)}
+    if isinstance(values, SteadyState):
+        values = {name: value for name, value in values.states.items() if name in states}
+    if not isinstance(values, Mapping):
+        raise DiagramError(f"must be a steady state or a mapping from state to value, not {values!r:.60}")
     by_formula: dict[Expr, Variable] = {state: state for state in states.values()}
     for port, value in values.items():
         path = model.main_ports.get(str(port), str(port))

@@ -65,6 +65,8 @@ def test_a_guess_finds_an_unstable_state():
     upright = bw.steady_state(pendulum(), {"k.a": 3})
     assert upright["k.a"] == pytest.approx(np.pi)
     assert upright.is_stable is False
+    pushed = bw.steady_state(pendulum().with_parameters({"k.torque": 4.5}), upright)
+    assert pushed["k.a"] == pytest.approx(np.pi * 5 / 6)
     assert_allclose(bw.linearize(pendulum(), at=upright).A, [[0, 1], [9, -1]], atol=1e-12)
 
 
