@@ -35,6 +35,8 @@ from .timeline import STOPPED, Manner, Needs, Timeline
 MOST_CACHED = 32
 # A tile of copies on a common grid should have about this many bytes, to stay in the nearest cache.
 TILE_BYTES = 40_000
+# However many tiles there are, a port buffers no more values of its copies than this.
+MOST_BUFFERED = 2**21
 # Fewer copies than these run as one system.
 FEWEST_SPLIT = {"fixed": 256, "adaptive": 24}
 # A member of a sweep with this many numbers in its state fills the vectors by itself.
@@ -116,7 +118,7 @@ class Blueprint:
             interpolates=not (is_fixed and settings.records_on_grid),
             records_steps=records_steps,
             shows_jumps=records_steps and not self.all_held,
-            most_rows=most_rows,
+            most_rows=min(most_rows, max(MOST_BUFFERED // self.copies, 2)),
             lanes=None if on_host else self._lanes(is_fixed),
         )
         self.build = self.built(Needs())

@@ -73,7 +73,9 @@ class Recorder:
             for name, formula in signals.items()
         }
         self.logs = {
-            name: Log.of(name, formula, capacities.get(f"{name} log", 4 * lanes * formula.size + 4096))
+            name: Log.of(
+                name, formula, capacities.get(f"{name} log", 2 * lanes * formula.size + max(most_rows, 256))
+            )
             for name, formula in events.items()
         }
 
