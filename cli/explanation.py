@@ -53,11 +53,6 @@ def _run(blueprint: Blueprint, settings: Settings) -> Rows:
     yield "record", ", ".join(channel.name for channel in blueprint.channels) or "nothing"
 
 
-def _is_block(netlist: Netlist, path: str) -> bool:
-    """The other parts are parameters that were given as expressions."""
-    return path in netlist.parts and path not in netlist.settable
-
-
 def _schedule(netlist: Netlist, model: Model) -> Rows:
     groups = [shown for group in model.schedule if (shown := [p for p in group if p in model.ports])]
     moving = model.varying_within_steps(model.ports.values())
@@ -74,7 +69,7 @@ def _states(netlist: Netlist, model: Model) -> Rows:
     found: dict[str, tuple[str, str]] = {}
     for kind, manner in _STATES.items():
         for rule in model.of(kind):
-            if _is_block(netlist, rule.owner):
+            if rule.owner in netlist.parts:
                 found.setdefault(rule.target.name, (_shape(rule.target.shape), manner))
     return ((name, *details) for name, details in sorted(found.items()))
 

@@ -161,7 +161,8 @@ def test_explain_shows_order_shapes_clocks_and_loops():
         "area": block("Integrator"),
         "edge": block("Crossing"),
     }
-    save(d=file("wave>sum.x1 gain>sum.x2 sum>gain sum>adc adc>area area[0]>edge", **blocks))
+    shared_name = {"parameters": {"area": 1}}
+    save(d=file("wave>sum.x1 gain>sum.x2 sum>gain sum>adc adc>area area[0]>edge", **blocks) | shared_name)
     sections = {part.splitlines()[0]: rows(part)[1:] for part in blockwire("explain d.json").split("\n\n")}
     step = {row[1]: int(row[0]) for row in sections["Schedule"]}
     assert step["wave.y"] < step["sum.y"] == step["gain.y"] < step["adc.y"]
