@@ -28,7 +28,7 @@ def best_time(run, repeats):
 
 
 def loosest(error_at, wanted):
-    """The loosest tolerance that achieves the wanted error, and whose next two do too, so that luck cannot."""
+    """The loosest tolerance that achieves the wanted error. The next two must too, to rule out luck."""
     tolerances, passed = 10 ** -np.arange(2, 12, 0.25), 0
     for number, tolerance in enumerate(tolerances):
         passed = passed + 1 if error_at(tolerance) <= wanted else 0
@@ -98,7 +98,7 @@ def eurosim():
         whole = best_time(lambda rtol=rtol, solver=solver: ours(rtol, solver), 100)
         print(
             f"  {solver}: reset and run {warm * 1e6:.0f} us, {reference / warm:.1f}x faster (target 5x); "
-            f"simulate {whole * 1e6:.0f} us, {reference / whole:.1f}x; {rerun(simulation).statistics.steps} steps"
+            f"simulate {whole * 1e6:.0f} us, {reference / whole:.1f}x"
         )
 
 
@@ -148,7 +148,8 @@ def diffusion():
     )
     print(f"Reaction and diffusion, 10,000 states, to an error of {wanted:.1e}: BDF {reference:.3f} s")
     print(
-        f"  auto: {warm:.3f} s, {reference / warm:.1f}x faster (target 2x); at most {megabytes:.0f} MB (target 500)"
+        f"  auto: {warm:.3f} s, {reference / warm:.1f}x faster (target 2x); "
+        f"at most {megabytes:.0f} MB (target 500)"
     )
     print(f"  the first run, at rtol 1e-9 and with compiling: {first:.2f} s")
     large = Brusselator(100_000)

@@ -17,14 +17,14 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu, spsolve
 
 from .arithmetic import where
-from .expr import Array, Expr, Shape, constant
+from .expr import Array, Expr, Shape, Variable, constant
 from .movement import join, take_rows
-from .program import let
+from .program import Call, assign, emit, let, written
 from .routine import HostFunction, Routine
 from .sparse import Pattern, packed_indices, unpacked
 
 if TYPE_CHECKING:
-    from .native.code import Code, Pointer
+    from .native.code import Code, Pointer, Value
 
 # Past this size, LAPACK is quicker for a matrix whose factors are mostly full.
 LARGEST_NATIVE_FULL = 120
@@ -62,12 +62,23 @@ class Factoring:
         )
         tables = (
             packed_indices(filled.columns, size),
-            constant(filled.starts, int),
-            constant(np.flatnonzero(diagonal), int),
+            packed_indices(filled.starts, diagonal.size + 1),
+            packed_indices(np.flatnonzero(diagonal), diagonal.size + 1),
         )
         factors = let(Factor(filled)(matrix, *tables))
-        order = constant(np.argsort(self.rank), int)
-        return lambda right: let(Substitute(filled)(factors, *tables, right, order))
+        order = packed_indices(np.argsort(self.rank), size)
+        # Called rather than repeated, every solve shares one copy of the code and of its working memory.
+        argument = Variable("right side", (size,))
+        with written() as draft:
+            solution = let(Substitute(filled)(factors, *tables, argument, order))
+        call = Call(draft.body, (solution,))
+
+        def solve(right: Expr) -> Expr:
+            assign({argument: right}, fresh=True)
+            emit(call)
+            return let(solution)
+
+        return solve
 
     def _factor_full(self, jacobian: Array, shift: float) -> Array:
         matrix = shift * np.eye(self.size)
@@ -96,6 +107,22 @@ def _ordered_fill(pattern: Any) -> tuple[Array, Any]:
     return factors.perm_c.astype(int), filled
 
 
+class _Indices:
+    """A table from `packed_indices`. Narrow indices keep a large system nearer the processor."""
+
+    def __init__(self, words: Pointer, limit: int) -> None:
+        self.narrow = unpacked(words, limit)
+
+    def __getitem__(self, position: Value) -> Value:
+        return self.narrow[position].to("i64")
+
+
+def _tables(pattern: Pattern, *words: Pointer) -> list[_Indices]:
+    """Each entry's column, and where each row starts and has its diagonal."""
+    entries = pattern.columns.size + 1
+    return list(map(_Indices, words, (pattern.shape[0], entries, entries)))
+
+
 @dataclass(frozen=True)
 class Factor(Routine):
     """Row by row. The diagonal of the result holds the reciprocals of the pivots."""
@@ -111,21 +138,20 @@ class Factor(Routine):
         return arrays[0]  # The interpreter leaves all the work to SciPy's solve.
 
     def emit(self, code: Code, out: Pointer, *operands: Pointer) -> None:
-        matrix, words, starts, diagonals = operands
-        size = self.pattern.shape[0]
-        columns, row = unpacked(words, size), code.workspace(size)
+        matrix, size = operands[0], self.pattern.shape[0]
+        (columns, starts, diagonals), row = _tables(self.pattern, *operands[1:]), code.workspace(size)
         with code.range(size) as i:
             first, diagonal, stop = starts[i], diagonals[i], starts[i + 1]
             with code.range(first, stop) as p:
-                row[columns[p].to("i64")] = matrix[p]
+                row[columns[p]] = matrix[p]
             with code.range(first, diagonal) as p:
-                k = columns[p].to("i64")
+                k = columns[p]
                 out[p] = factor = row[k] * out[diagonals[k]]
                 with code.range(diagonals[k] + 1, starts[k + 1]) as q:
-                    row[columns[q].to("i64")] -= factor * out[q]
+                    row[columns[q]] -= factor * out[q]
             out[diagonal] = 1.0 / row[i]
             with code.range(diagonal + 1, stop) as p:
-                out[p] = row[columns[p].to("i64")]
+                out[p] = row[columns[p]]
 
 
 @dataclass(frozen=True)
@@ -138,22 +164,23 @@ class Substitute(Routine):
         return self.pattern.shape[:1]
 
     def evaluate(self, *arrays: Array) -> Any:
-        matrix, *_, right, order = arrays
-        solution = np.full(self.shape, np.nan)
+        matrix, *_, right, words = arrays
+        (size,), solution = self.shape, np.full(self.shape, np.nan)
+        order: Array = words.view(np.uint16 if size <= 2**16 else np.uint32)[:size]
         if np.isfinite(matrix).all():
             with warnings.catch_warnings(action="ignore"):
                 solution[order] = spsolve(self.pattern.filled(np.array(matrix)), right[order])
         return solution
 
     def emit(self, code: Code, out: Pointer, *operands: Pointer) -> None:
-        factors, words, starts, diagonals, right, order = operands
-        (size,) = self.shape
-        columns, x = unpacked(words, size), code.workspace(size)
+        factors, *words, right, order_words = operands
+        (size,), (columns, starts, diagonals) = self.shape, _tables(self.pattern, *words)
+        order, x = _Indices(order_words, size), code.workspace(size)
 
         def less_known(value: Any, first: Any, stop: Any) -> Any:
             rest = code.cell(value, "double")
             with code.range(first, stop) as p:
-                rest.set(code.intrinsic("fmuladd", -factors[p], x[columns[p].to("i64")], rest.get()))
+                rest.set(code.intrinsic("fmuladd", -factors[p], x[columns[p]], rest.get()))
             return rest.get()
 
         with code.range(size) as i:

@@ -25,10 +25,6 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     code, times = runner.faults[tile, lane], runner.lanes.tiled(timeline.now)
     time = float(times[tile, lane % times.shape[1]])
     message, when = timeline.faults.messages[code], f"{time:.10g}"
-    state, element = limiting_state(runner.lanes, tile * runner.lanes.width + lane) or (None, None)
-    block, driven = (
-        (f"{state.origin}: ", f", as {element} changed fastest") if state is not None else ("", "")
-    )
     if code not in (NOT_FINITE, COLLAPSED) and message != DIVERGED:
         return message.replace("{t}", when), time
 
@@ -41,9 +37,10 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     if origin:
         return f"{origin} gives a value that is not finite at t = {when}", time
     if message == DIVERGED:
-        return f"{block}{message.format(t=when)}{driven}. Shorten dt", time
+        return f"{_blamed(runner, tile, lane, message.format(t=when))}. Shorten dt", time
     if code == COLLAPSED:
-        return f"{block}{message.format(t=when)}{driven}. The solution may run off to infinity there", time
+        blamed = _blamed(runner, tile, lane, message.format(t=when))
+        return f"{blamed}. The solution may run off to infinity there", time
     spoilt = [
         v
         for v in runner.lanes.variables
@@ -51,6 +48,12 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     ]
     place = f"{spoilt[0].origin}: the state {spoilt[0].name}" if spoilt else "a recorded value"
     return f"{place} is not finite at t = {when}. If the solver is unstable, shorten dt", time
+
+
+def _blamed(runner: Runner, tile: int, lane: int, message: str) -> str:
+    """A solver that gives up leaves all the strain on the state that changed fastest."""
+    found = limiting_state(runner.lanes, tile * runner.lanes.width + lane)
+    return f"{found[0].origin}: {message}, as {found[1]} changed fastest" if found else message
 
 
 def _rewind(runner: Runner) -> tuple[Any, int] | None:

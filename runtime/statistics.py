@@ -12,9 +12,8 @@ def statistics(lanes: Lanes) -> Statistics:
     timeline = lanes.build.timeline
 
     def total(variable: Variable) -> int:
-        tiled = lanes.tiled(variable)
         if lanes.count == 1 or timeline.manner.is_fixed:
-            return int(tiled[0, 0]) * lanes.members
+            return int(lanes.tiled(variable).item(0)) * lanes.members
         return int(lanes.read(variable).sum())
 
     steps, rejections, crossings = map(total, timeline.stepping.counts.values())

@@ -165,6 +165,13 @@ class AdaptiveStepping(Stepping):
         next_h = where(
             (step.h < self.next_h) & (factor >= 1), maximum(self.next_h, step.h * factor), step.h * factor
         )
+        if self.crossings:
+            messages = (pile_up(switch.origin) for switch in self.system.switches.held)
+            codes = constant([0, *map(self.faults.number, messages)], int)
+            self.faults.note(self.crossings.pile_up(step, self.crossed), take_rows(codes, self.crossed))
+            # The interpolant is less accurate than the end, which tells if only slivers of steps are kept.
+            in_proportion = step.h * maximum(4 * step.taken, 0.25)
+            next_h = where(crossed & (self.crossings.idle == 0), minimum(next_h, in_proportion), next_h)
         unbroken = ~step.ends_in_break
         changes: dict[Variable, Expr | bool] = {
             self.next_h: next_h,
@@ -176,8 +183,4 @@ class AdaptiveStepping(Stepping):
             **self.slope.becomes(proposal.end_slope or self.slope),
             **proposal.on_acceptance,
         }
-        if self.crossings:
-            messages = (pile_up(switch.origin) for switch in self.system.switches.held)
-            codes = constant([0, *map(self.faults.number, messages)], int)
-            self.faults.note(self.crossings.pile_up(step, self.crossed), take_rows(codes, self.crossed))
         assign(self._arrive(step) | changes)

@@ -61,12 +61,12 @@ class Switches:
                 unsolved.add(expr)
         self.held: dict[Expr, Variable] = {}
         # What moves only through other switches is constant through a step already.
-        sliding = {expr for expr in moving if not expr.args}
+        live = {expr for expr in moving if not expr.args}
         for expr in nodes:
-            if _jumps(expr) and expr not in unsolved and not sliding.isdisjoint(expr.args):
+            if _jumps(expr) and expr not in unsolved and not live.isdisjoint(expr.args):
                 self.held[expr] = Variable("switch", expr.shape, expr.kind)
-            elif not sliding.isdisjoint(expr.args):
-                sliding.add(expr)
+            elif not live.isdisjoint(expr.args):
+                live.add(expr)
         self._may_fail = dependents(
             formulas, (expr for expr in nodes if expr.op in _MAY_FAIL and expr in moving)
         )
@@ -99,8 +99,8 @@ class Switches:
         """The number, from 1, of a switch whose live value is not the held one, or else 0."""
         number = constant(0, int)
         for i, (switch, held) in enumerate(self.held.items(), start=1):
-            live = apply(switch.op, *map(self.in_step, switch.args), attr=SMOOTH)
-            differs = live ^ held if live.kind is bool else abs(live - held) > 0
+            now = apply(switch.op, *map(self.in_step, switch.args), attr=SMOOTH)
+            differs = now ^ held if now.kind is bool else abs(now - held) > 0
             number = where(differs.any(), i, number)
         return number
 

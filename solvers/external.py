@@ -14,7 +14,10 @@ from .sampling import nodes, to_powers
 from .stepper import Proposal, Stepper, System
 from .vector import Vector
 
+# A solver's interpolant is copied as a polynomial of this degree, which is that of DOP853's.
 DEGREE = 7
+# SciPy accepts no rtol below 100 units in the last place.
+TIGHTEST = 3e-14
 
 
 class HostSystem(Protocol):
@@ -53,37 +56,36 @@ class External(Stepper):
 def _advance(
     solver_class: Any, host: HostSystem, with_jacobian: bool, frame: Any, x: Array, *given: Array
 ) -> list[Any]:
+    """The length, error, end and curve of one proposal. The solver lives on in the frame's notes."""
     t, h, goal, longest, is_unbroken, rtol, atol = map(float, given[:7])
     notes = frame.notes
     solver, failed = notes.get("solver"), notes.pop("failed", False)
     try:
         with warnings.catch_warnings(action="ignore"):
-            if (
-                solver is None
-                or not is_unbroken
-                or solver.t_bound > goal
-                or (solver.status == "finished" and t >= solver.t)
-            ):
-                options: dict[str, Any] = {"rtol": max(rtol, 3e-14), "atol": atol, "max_step": longest}
+            if not (is_unbroken and _can_go_on(solver, t, goal)):
+                options: dict[str, Any] = {"rtol": max(rtol, TIGHTEST), "atol": atol, "max_step": longest}
                 if with_jacobian:
                     options["jac"] = partial(_jacobian, solver_class, host, frame)
                 # After a failure, creep up on the trouble as our own solvers do.
                 bound = min(t + h, goal) if failed else goal
-                notes["solver"] = solver = solver_class(
-                    partial(host.derivative, frame), t, x.copy(), bound, **options
-                )
+                solver = solver_class(partial(host.derivative, frame), t, x.copy(), bound, **options)
+                notes["solver"] = solver
             if t >= solver.t * (1 - 4e-16):
                 solver.step()
                 notes["dense"] = solver.dense_output() if solver.status != "failed" else None
     except (ValueError, RuntimeError):
         # SciPy's factorisations raise these for a matrix that is not finite or is singular.
         notes["dense"] = None
-    if notes["dense"] is None or solver is None or not np.isfinite(solver.y).all() or solver.t <= t:
+    if notes["dense"] is None or not np.isfinite(solver.y).all() or solver.t <= t:
         notes.update(solver=None, failed=True)
         return [h, np.inf, x, 0]
     length = min(h, solver.t - t)
     samples = notes["dense"](t + length * nodes(DEGREE)[1:]).T
     return [length, 0, solver.y if length == solver.t - t else samples[-1], to_powers(DEGREE) @ (samples - x)]
+
+
+def _can_go_on(solver: Any, t: float, goal: float) -> bool:
+    return solver is not None and solver.t_bound <= goal and (solver.status == "running" or t < solver.t)
 
 
 def _jacobian(solver_class: Any, host: HostSystem, frame: Any, t: float, x: Array) -> Any:

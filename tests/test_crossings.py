@@ -70,6 +70,16 @@ def test_every_root_of_random_polynomials_is_found():
         assert_allclose(result.events["watch.crossed"].t, roots, atol=1e-12)
 
 
+@pytest.mark.parametrize("solver", ["auto", "rosenbrock"])
+def test_error_does_not_pile_up_over_crowded_crossings(solver):
+    points = np.linspace(-1, 1, 1001)
+    table = block("Lookup", points=points, values=points**2)
+    d = diagram("wave>table table>area", wave=block("Sine"), table=table, area=block("Integrator"))
+    t = (np.arange(1_000_000) + 0.5) * 3e-5
+    area = 30 * np.interp(np.sin(t), points, points**2).mean()
+    assert bw.simulate(d, record_at=[30], solver=solver)["area.y"][0] == pytest.approx(area, rel=3e-6)
+
+
 def test_a_narrow_peak_in_a_table_is_not_stepped_over():
     table = block("Lookup", points=[5, 5.001, 5.002], values=[0, 1000, 0])
     d = diagram("t>table table>area", t=block("Time"), table=table, area=block("Integrator"))
