@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 
 from ..compiler.arithmetic import SMOOTH, apply, clip, maximum, minimum, where
+from ..compiler.derivative import or_zero, tangents
 from ..compiler.expr import Expr, Role, Variable, constant, variables_in
 from ..compiler.movement import unspread
 from ..compiler.program import assign, let
@@ -73,11 +74,12 @@ class Delays:
         line, then, is_instant = self.lines[slot], self.t - time, is_due(self.t, self.now)
         # At a break, an instant sees what follows it and the end of a step sees what went before.
         inside = self.t * where(is_instant, 1 + ROUNDING, 1 - ROUNDING) - time
-        reach = constant(np.inf)
-        if line.glides and not self.is_fixed:
+        # No error control would notice a fixed step that read a sliver of history far beyond its end.
+        reach = constant(4 if self.is_fixed and not is_static(time) else np.inf)
+        if line.glides:
             # As a switch holds its value, a step stays on the smooth stretch where it began.
             held = clip(inside, line.earlier, line.later - self.t * ROUNDING)
-            inside, reach = where(is_instant, inside, held), where(is_instant | (held == inside), np.inf, 2)
+            inside, reach = where(is_instant, inside, held), where(is_instant | (held == inside), reach, 2)
         entry = line.steps.entries_until(inside) - 1
         is_early = apply("less", inside, since, attr=SMOOTH) | (entry < 0)
         return where(is_early, initial, line.value(entry, then, reach))
@@ -110,9 +112,21 @@ class Delays:
         return minimum(remembered, where(is_new, self.now, np.inf))
 
     def jumps(self) -> list[Expr]:
-        """When each steady line's next break comes out."""
-        steady = (rule for rule in self.rules if not self.lines[rule.target].glides)
-        return [self._next_to_leave(rule) + self._time(rule) for rule in steady]
+        """When each line's next break comes out. A variable step finds that itself if the line glides."""
+        return [
+            self._glided_to(rule) if glides else self._next_to_leave(rule) + self._time(rule)
+            for rule in self.rules
+            if not (glides := self.lines[rule.target].glides) or self.is_fixed
+        ]
+
+    def _glided_to(self, rule: Rule) -> Expr:
+        """A guess by Newton's method, which each step that falls short of the break improves."""
+        line, time = self.lines[rule.target], unspread(rule.operands[2])
+        motion = {self.t: constant(1)} | {r.target: r.value for r in self.model.of(Kind.DERIVATIVE)}
+        speed = 1 - self._at_now(or_zero(tangents([time], motion)[0], time))
+        sliver = 4 * ROUNDING * self.now
+        distance = where(speed > 0, line.later, line.earlier - sliver) - (self.now - self._time(rule))
+        return self.now + where(abs(speed) > 0, maximum(distance / speed, sliver), np.inf)
 
     def check(self, faults: Faults, is_break: Expr) -> None:
         """At each instant. `is_break` says whether it has a tick or a known jump."""
@@ -127,7 +141,7 @@ class Delays:
                 forgotten,
                 f"{owner}: at t = {{t}} its delay has grown past the history that was kept. Raise `longest`",
             )
-        self._find_stretches([r for r in self.rules if self.lines[r.target].glides and not self.is_fixed])
+        self._find_stretches([r for r in self.rules if self.lines[r.target].glides])
 
     def _find_stretches(self, gliding: list[Rule]) -> None:
         for rule in gliding:
@@ -177,11 +191,12 @@ class Delays:
     def _disturbance(self, rule: Rule) -> Expr:
         """The lowest level of any break, at this instant, that can reach a line's input."""
         # A crossing that no guard accounts for is a switch of the model's own.
-        switched, levels = self.was_crossing, []
+        switched: Expr = self.was_crossing
+        levels = []
         for other in self.rules:
             line, entry = self.lines[other.target], self._next_break(other) - 1
             if line.glides:
-                level = constant(np.inf) if self.is_fixed else line.passed
+                level: Expr = line.passed
                 switched &= level == np.inf
             else:
                 just_now = is_due(self.now, line.break_time(entry) + self._time(other))

@@ -51,9 +51,8 @@ class Rebounds:
                     mark = Variable(
                         f"{rule.target.name} rebound {number}", rule.target.shape, role=Role.STATE
                     )
-                    self.watches.append(
-                        _Watch(rule.target, *map(at_now, (wall, depth, rate)), mark, is_alone)
-                    )
+                    watch = _Watch(rule.target, at_now(wall), at_now(depth), at_now(rate), mark, is_alone)
+                    self.watches.append(watch)
                     guards = (where(mark > 0, onward, -1) > 0 for onward in (depth - mark, rate))
                     self.guards += [inherit_origin(guard, rule.target.origin) for guard in guards]
 

@@ -52,7 +52,7 @@ CURVE = np.diff([-np.array([*A[-1], 1, 1, 1]), *BULGES, np.zeros(len(DRIFTS))], 
 # The fraction of the step at which the interpolant is checked. Its error tends to vanish at the middle.
 CHECKED = 0.25
 _POWERS = np.pad(CURVE, [(1, 0), (0, 0)])
-_VALUE_THERE, _SLOPE_THERE = polyval(CHECKED, _POWERS), polyval(CHECKED, polyder(_POWERS))
+_VALUE_THERE, _SLOPE_THERE = (np.asarray(polyval(CHECKED, p)) for p in (_POWERS, polyder(_POWERS)))
 
 
 @dataclass(frozen=True)

@@ -77,11 +77,12 @@ def test_a_wired_time_may_swing_and_touch_zero(law, time):
     assert_allclose(result["delay.y"], np.sin(np.maximum(result.t - time(result.t), 0)), atol=1e-8)
 
 
-def test_a_short_pulse_leaves_a_wired_delay_whole():
+@pytest.mark.parametrize(("settings", "error"), [({}, 1e-8), (RK4, 0.02)])
+def test_a_short_pulse_leaves_a_wired_delay_whole(settings, error):
     pulse = block("Pulse", start=3, width=1e-3, amplitude=1000)
     rise, fall = (scipy.optimize.brentq(lambda t, s=s: t - 1 - np.sin(t) / 2 - s, 0, 9) for s in (3, 3.001))
-    result = bw.simulate(wired("1 + sin(t) / 2", pulse), until=10)
-    assert result["area.y"][-1] == pytest.approx(1000 * (fall - rise), abs=1e-8)
+    result = bw.simulate(wired("1 + sin(t) / 2", pulse), until=10, **settings)
+    assert result["area.y"][-1] == pytest.approx(1000 * (fall - rise), abs=error)
     assert result.statistics.rejections == 0
 
 
