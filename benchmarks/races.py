@@ -58,9 +58,7 @@ def main():
         name, _, size = workload.partition(":")
         times = race(name, int(size or sizes[name]), args.seed, args.peers_python)
         ours = times.pop("blockwire")
-        print(
-            f"{workload:16} {'blockwire':>11} warm {ours['warm']:9.5f} s          first {ours['first']:6.2f} s"
-        )
+        print(f"{workload:16}   blockwire warm {ours['warm']:9.5f} s {'':8} first {ours['first']:6.2f} s")
         for entry, row in times.items():
             warm, first = (f"{row[key] / ours[key]:.1f}x" for key in ("warm", "first"))
             print(f"{entry:>28} warm {row['warm']:9.5f} s {warm:>8} first {row['first']:6.2f} s {first:>6}")

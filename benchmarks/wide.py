@@ -1,4 +1,4 @@
-"""Times everyday jobs beside a plain Numba loop or the library that a user would pick, and checks the answers.
+"""Times everyday jobs beside a plain Numba loop or the usual library, and checks the answers.
 
 Usage: python benchmarks/wide.py [JOB ...]. It needs Numba. Times are the best of several warm runs.
 """

@@ -34,6 +34,10 @@ class Numbers(Option):
                 converted[name] = frozen_value(number)
         return converted
 
+    def key(self, value: Any) -> tuple[str, ...]:
+        """The numbers are parameters, so only their names count."""
+        return tuple(value)
+
 
 @dataclass(eq=False)
 class Size(Count):

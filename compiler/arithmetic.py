@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .expr import Array, Expr, Operand, Shape, as_expr, constant, is_constant, node
+from .expr import Array, Expr, Operand, Shape, TraceError, as_expr, constant, is_constant, node
 from .movement import broadcast_to, unspread
 
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
@@ -101,9 +101,17 @@ def cast(value: Operand, kind: type) -> Expr:
     return elementwise("to_float" if kind is float else "to_int", [expr], kind)
 
 
+def _kind_of(number: Array | float) -> type:
+    return (
+        {"b": bool, "i": int, "u": int}.get(np.asarray(number).dtype.kind, float)
+        if hasattr(number, "dtype")
+        else type(number)
+    )
+
+
 def common_kind(values: Sequence[Operand]) -> type:
-    """Ints stay ints among themselves and whole Python numbers. All other arithmetic is in floats."""
-    kinds = {value.kind if isinstance(value, Expr) else type(value) for value in values}
+    """Ints stay ints among themselves and whole numbers. All other arithmetic is in floats."""
+    kinds = {value.kind if isinstance(value, Expr) else _kind_of(value) for value in values}
     if kinds == {bool}:
         return bool
     return int if kinds <= {int, bool} and any(getattr(v, "kind", None) is int for v in values) else float
@@ -113,7 +121,10 @@ def apply(op: str, *values: Operand, attr: Hashable = None) -> Expr:
     """The NumPy function named `op`, with its operands brought to a common kind."""
     kind = common_kind(values)
     if op in LOGIC:
-        kind = int if kind is int else bool
+        if kind is float:
+            raise TraceError(
+                "&, |, ^ and ~ take conditions, as in (x > 0) & (y > 0), or signals after .astype(int)"
+            )
     elif op in FLOAT_FUNCTIONS or kind is bool:
         kind = float
     return elementwise(op, [cast(value, kind) for value in values], bool if op in COMPARISONS else kind, attr)

@@ -26,6 +26,16 @@ class TraceError(TypeError):
     """Code did something with a signal that has no traced form."""
 
 
+def _call(function: Any, args: Any, keywords: Any) -> Any:
+    traced = OVERLOADS[function]
+    try:
+        return traced(*args, **keywords)
+    except TraceError:
+        raise
+    except TypeError as error:
+        raise TraceError(f"np.{function.__name__} cannot be traced with these arguments") from error
+
+
 def _operator(function: Any, *, swapped: bool = False) -> Callable[[Expr, Any], Expr]:
     def method(self: Expr, other: Any) -> Any:
         if getattr(other, "__array_ufunc__", True) is None:
@@ -36,7 +46,7 @@ def _operator(function: Any, *, swapped: bool = False) -> Callable[[Expr, Any], 
 
 
 def _method(function: Any) -> Callable[..., Expr]:
-    return lambda self, *args, **keywords: OVERLOADS[function](self, *args, **keywords)
+    return lambda *args, **keywords: _call(function, args, keywords)
 
 
 class Expr:
@@ -78,7 +88,7 @@ class Expr:
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function not in OVERLOADS:
             raise TraceError(f"{function.__name__} is not among the NumPy functions that can be traced")
-        return OVERLOADS[function](*args, **keywords)
+        return _call(function, args, keywords)
 
     def __bool__(self) -> bool:
         raise TraceError(
@@ -113,7 +123,7 @@ class Expr:
         return _method(np.absolute)(self)
 
     def __invert__(self) -> Expr:
-        return _method(np.logical_not)(self)
+        return _method(np.invert)(self)
 
     @property
     def T(self) -> Expr:

@@ -100,7 +100,7 @@ class Machine:
             work(scratch)
 
     def _with_helpers(self, helper: Callable[[], None], work: Callable[[], None]) -> None:
-        """Spinning threads that compete for cores slow each other down, so then it does without for a while."""
+        """Spinning threads that compete for cores slow each other, so then it does without for a while."""
         self._calls_alone -= 1
         helpers = 0 if self._calls_alone > 0 else min(thread_count() - 1, MOST_HELPERS)
         mailbox = self.memory["scratch"].view(int)

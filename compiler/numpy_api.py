@@ -133,7 +133,7 @@ def _tensordot(left: Operand, right: Operand, axes: int = 2) -> Expr:
 
 @overloads(np.linalg.norm)
 def _norm(x: Expr, ord: float | None = None, axis: int | None = None) -> Expr:
-    if ord is not None and axis is None and x.ndim > 1:
+    if ord is not None and x.ndim > 1 and not isinstance(axis, int):
         raise TraceError("of the norms of a matrix, only the default can be traced")
     if ord in (None, 2):
         return apply("sqrt", (x * x).sum(axis))
@@ -183,7 +183,7 @@ OVERLOADS.update(
         np.logical_or: _on_bools("bitwise_or"),
         np.logical_xor: _on_bools("bitwise_xor"),
         np.logical_not: logical_not,
-        np.invert: logical_not,
+        np.invert: lambda x: logical_not(x) if x.kind is bool else x ^ -1,
         np.where: where,
         np.isfinite: is_finite,
         np.isnan: lambda x: x != x,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -11,11 +11,12 @@ from . import arithmetic, indexing, movement
 from .arithmetic import cast, where
 from .expr import OVERLOADS, Expr, Operand, Shape, as_expr
 
+Traced = TypeVar("Traced", bound=Callable[..., Any])
 Axes = int | Sequence[int] | None
 
 
-def overloads(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(traced: Callable[..., Any]) -> Callable[..., Any]:
+def overloads(*functions: Any) -> Callable[[Traced], Traced]:
+    def register(traced: Traced) -> Traced:
         OVERLOADS.update(dict.fromkeys(functions, traced))
         return traced
 

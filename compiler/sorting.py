@@ -72,10 +72,10 @@ class Sort(Routine):
                 vector = exchanged(vector, [2 * half - 1, *(d for d in within if d < half)])
             (keys + i).store(vector)
         with code.range((size // width).bit_length() - 1) as level:
-            half = code.constant(width, "i64") << level
-            exchange(half, mirrored=True)
+            span = code.constant(width, "i64") << level
+            exchange(span, mirrored=True)
             with code.range(level) as down:
-                exchange(half >> (down + 1), mirrored=False)
+                exchange(span >> (down + 1), mirrored=False)
             with code.range(size, step=width) as i:
                 (keys + i).store(exchanged((keys + i).load(width), within))
         with code.range(length, step=width) as i:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
@@ -141,6 +141,24 @@ class Option(Declaration[Any]):
             return msgspec.convert(value, self.kind)
         except msgspec.ValidationError as error:
             raise DiagramError(str(error)) from None
+
+    def key(self, value: Any) -> Hashable:
+        """Equal for values that give the same equations."""
+        return _hashable(value)
+
+
+def _hashable(value: Any) -> Hashable:
+    match value:
+        case Mapping():
+            return tuple((key, _hashable(item)) for key, item in value.items())
+        case list() | tuple():
+            return tuple(map(_hashable, value))
+        case set():
+            return frozenset(value)
+        case np.ndarray():
+            return value.shape, value.dtype, value.tobytes()
+    hashable: Hashable = value
+    return hashable
 
 
 @dataclass(eq=False)

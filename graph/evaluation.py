@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..compiler.arithmetic import cast, logical_not, where
 from ..compiler.expr import Array, Expr, TraceError, as_expr, walk
 from ..compiler.interpreter import evaluate
@@ -27,8 +29,8 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Mod: operator.mod,
     ast.Pow: operator.pow,
     ast.MatMult: operator.matmul,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
+    ast.BitAnd: np.logical_and,
+    ast.BitOr: np.logical_or,
     ast.And: operator.and_,
     ast.Or: operator.or_,
     ast.USub: operator.neg,

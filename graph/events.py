@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from ..compiler.arithmetic import apply
 from ..compiler.expr import Expr, dependents, walk
 from ..compiler.rewrite import Rewriter
 from ..compiler.sparse import Product
 from ..errors import DiagramError
 from .model import Model
+from .primitives import ROUNDING
 from .rules import Kind
 
 _ZERO_IF_ALL_ARE = (
@@ -42,8 +44,26 @@ def _vanishes(expr: Expr, args: list[bool]) -> bool:
     )
 
 
+def _forgive_rounding(model: Model) -> Model:
+    """Make t >= 0.9 true at 3 * 0.3, which is 0.8999..., since those are one instant."""
+
+    def compares_time(expr: Expr) -> bool:
+        return (
+            expr.op in ("less", "less_equal") and expr.attr is None and any(a is model.t for a in expr.args)
+        )
+
+    def visit(_: Expr, expr: Expr) -> Expr:
+        if not compares_time(expr):
+            return expr
+        nudge = ROUNDING if expr.op == "less" else -ROUNDING
+        low, high = expr.args
+        return apply(expr.op, *((low * (1 + nudge), high) if high is model.t else (low, high * (1 - nudge))))
+
+    return model.rewritten(Rewriter(visit=visit)) if any(map(compares_time, walk(model.formulas))) else model
+
+
 def resolve_events(model: Model) -> Model:
-    model = _queue_delayed_events(model)
+    model = _queue_delayed_events(_forgive_rounding(model))
     formulas, pulses = model.formulas, set[Expr](model.pulses)
     touched, zero = dependents(formulas, pulses), vanishing(formulas, pulses)
     for rule in model.rules:

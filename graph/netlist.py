@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,13 +12,6 @@ from .block import Block
 from .declarations import Option
 from .feeds import Feed
 from .values import Sparse
-
-
-def _hashable(value: Any) -> Hashable:
-    """An option as a key. Numbers inside a mapping are parameters, so only their names count."""
-    if isinstance(value, Mapping):
-        return tuple(value)
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclass
@@ -39,9 +32,7 @@ class Part:
     def kind(self) -> tuple[Any, ...]:
         """Parts of one kind have the same equations, given the same shapes."""
         block = self.block
-        options = [
-            _hashable(block.scope[name]) for name, d in block.declared.items() if isinstance(d, Option)
-        ]
+        options = [d.key(block.scope[name]) for name, d in block.declared.items() if isinstance(d, Option)]
         return type(block), block.sampled, *options
 
 

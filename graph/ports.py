@@ -143,6 +143,8 @@ def _combine(port: Port, operation: str, operands: tuple[Any, ...], keywords: di
     def add(type_name: str, wires: dict[str, Any], **given: Any) -> Port:
         return diagram.add(None, block_type(type_name)(**given), **wires)
 
+    if operation == "add" and operands[0] is not port and isinstance(operands[0], int) and operands[0] == 0:
+        return port  # Python's sum() starts from 0, which would turn events into a signal.
     if not any(map(_holds_ports, operands)):
         if operation in ("add", "subtract"):
             x1, x2 = (x if isinstance(x, Port) else add("Constant", {}, value=x) for x in operands)

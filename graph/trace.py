@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,6 @@ from ..compiler.expr import (
     Expr,
     Role,
     Shape,
-    TraceError,
     Variable,
     constant,
     dependents,
@@ -25,6 +24,7 @@ from ..compiler.rewrite import Rewriter, substitute
 from ..compiler.sparse import Pattern, SparseMatrix
 from ..errors import DiagramError, suggest
 from .block import Block
+from .controls import fitted_to, frozen_unless
 from .declarations import Input, Parameter, State
 from .primitives import is_due
 from .rules import AT_START, Kind, Rule
@@ -68,6 +68,11 @@ class Trace:
         return {port: sorted(reads[formula]) for port, formula in self.outputs.items()}
 
     @property
+    def constants(self) -> set[Expr]:
+        formulas = [*self.outputs.values(), *(operand for rule in self.rules for operand in rule.operands)]
+        return {expr for expr in walk(formulas) if expr.op == "constant"}
+
+    @property
     def fingerprint(self) -> list[Any]:
         rules = [(rule.kind, rule.name, *map(id, rule.operands)) for rule in self.rules]
         return [*((name, id(formula)) for name, formula in self.outputs.items()), *rules]
@@ -84,7 +89,7 @@ def trace(block: Block, signature: Signature) -> Trace:
             shapes = tracer.wanted_shapes()
     except DiagramError:
         raise
-    except (TraceError, ValueError, IndexError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise DiagramError(str(error)) from error
     raise DiagramError("a state grows each time that its equation is applied. Make the shapes agree")
 
@@ -257,6 +262,8 @@ class _Tracer:
                 Kind.HOLD, memory.name, held := self._variable("held condition", expr.shape, bool), condition
             )
             condition = held
+        elif expr.attr:
+            self.starts[memory] = constant(False)
         self.pulses.append(pulse := self._variable("event", expr.shape, bool, Role.LOCAL))
         self._add(Kind.WHEN, AT_START if expr.attr else "", pulse, memory, condition)
         return pulse
@@ -285,23 +292,20 @@ class _Tracer:
 
     def _add_controls(self) -> None:
         if "enable" in self.given:
-            self.rules = [_frozen_unless(self.given["enable"] > 0, rule) for rule in self.rules]
-        if "restart" in self.given:
-            for state, value in self.starts.items():
-                self._add(Kind.RESET, "restart", state, self.given["restart"], value)
-
-
-def _frozen_unless(enabled: Expr, rule: Rule) -> Rule:
-    target, *operands = rule.operands
-    match rule.kind:
-        case Kind.DERIVATIVE | Kind.EMIT:
-            operands[-1] = where(enabled, rule.value, 0)
-        case Kind.NEXT:
-            operands[-1] = where(enabled, rule.value, target)
-        case Kind.RESET if rule.name != "restart":
-            operands[0] = where(enabled, operands[0], 0)
-        case Kind.LATCH:
-            operands = [condition & enabled for condition in operands]
-        case Kind.DELAY:
-            raise DiagramError("a delay cannot be frozen by `enable`. Gate its input or its output instead")
-    return Rule(rule.kind, rule.name, (target, *operands))
+            self.rules = [frozen_unless(self.given["enable"] > 0, rule, self.starts) for rule in self.rules]
+        if "restart" not in self.given:
+            return
+        restart = self.given["restart"]
+        for state, value in self.starts.items():
+            self._add(Kind.RESET, "restart", state, fitted_to(state, restart), value)
+        if self.block.sampled:
+            # A restart that follows the tick's outputs must not be stepped past by that tick.
+            is_late = self._variable("held restart", restart.shape, bool)
+            self.rules = [
+                replace(r, operands=(r.target, where(fitted_to(r.target, is_late), r.target, r.value)))
+                if r.kind is Kind.NEXT
+                else r
+                for r in self.rules
+            ]
+            self._add(Kind.RESET, "restart", is_late, restart, constant(True))
+            self._add(Kind.HOLD, is_late.name, is_late, broadcast_to(constant(False), is_late.shape))

@@ -83,6 +83,7 @@ class Blueprint:
         self._users_blocks = {
             id(s.trace): (p, s) for p, s in shaped.items() if _holds_users_code(netlist.parts[p].block)
         }
+        self._check_repeatable(netlist)
         check_model_fits(netlist, shaped)
         self.whole = whole = _with_stop(wire(netlist, shaped), settings.stop)
         self.engine, self.swept = settings.engine, [whole.parameters[name] for name in swept]
@@ -190,6 +191,15 @@ class Blueprint:
         )
         self.build = build = Build(needs, timeline, executable)
         return build
+
+    def _check_repeatable(self, netlist: Netlist) -> None:
+        """Equations are traced once, so a number that they drew would be one constant for the whole run."""
+        for path, shaped in self._users_blocks.values():
+            if trace(netlist.parts[path].block, shaped.signature).constants != shaped.trace.constants:
+                raise DiagramError(
+                    f"block '{path}': its equations give other numbers each time that they are read. "
+                    "For noise, wire a Noise block in, or subclass RandomBlock and use self.normal()"
+                )
 
     def is_current(self, netlist: Netlist) -> bool:
         """A user's equations may read anything, such as a global that has since changed."""

@@ -48,7 +48,7 @@ class Checkpoint(Header):
 
 def save(simulation: Simulation, path: str | os.PathLike[str]) -> None:
     runner, netlist, changes = simulation._runner, simulation._netlist, simulation._changes
-    if runner.faults.any():
+    if runner.has_failed:
         raise SimulationError("this simulation has failed, so there is no state to go on from")
     lanes, names = runner.lanes, _saved_names(netlist)
     arrays = {f"state {names.get(name, name)}": value for name, value in whole_states(lanes).items()}

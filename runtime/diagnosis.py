@@ -66,7 +66,7 @@ def _rewind(runner: Runner) -> tuple[Any, int] | None:
     while True:
         state, counts = machine.state.copy(), [log.copy() for log in logs]
         runner.attempt(passes)
-        if not runner.faults.any():
+        if not runner.has_failed:
             if runner.lanes.tiled(timeline.status).max() != Status.PAUSED:
                 # A solver on the host need not take the same steps twice.
                 machine.state[...] = failed

@@ -62,9 +62,9 @@ class Events:
         self.latches, self.latches_loop = _in_order(model.of(Kind.LATCH))
 
         reacting = _read_by(model.of(Kind.RESET, Kind.WHEN, Kind.LATCH))
-        later = _read_by(model.of(Kind.HOLD, Kind.NEXT, Kind.EMIT, Kind.QUEUE, Kind.GUESS), *recorded)
+        later = _read_by(model.of(Kind.HOLD, Kind.NEXT, Kind.EMIT, Kind.GUESS), *recorded)
         later |= _read_by(model.of(Kind.CHECK), skip=0)
-        wanted = reacting | later | set(variables_in(logged))
+        wanted = reacting | later | _read_by(model.of(Kind.QUEUE), *logged)
         self.whens = [rule for rule in model.of(Kind.WHEN) if rule.target in wanted]
         self.pulses = [rule.target for rule in (*self.whens, *self.emits)] + [
             queue.pulse for queue in self.queues
@@ -129,6 +129,10 @@ class Events:
             queue.deliver()
         assign({total: total | p if p.kind is bool else total + p for p, total in self.totals.items()})
         self.publish(self.in_round)
+        for queue in self.queues:
+            sizes = self.in_round(queue.rule.operands[1])
+            with if_(any_of(variable for variable in variables_in([sizes]) if variable in self.silent)):
+                assign({queue.waiting: queue.waiting + sizes})
         for sinks, origin in self.rebounds.sinking():
             self.faults.note(sinks, pile_up(origin))
         flips = (old ^ rule.target for old, rule in zip(before, self.latches, strict=False))

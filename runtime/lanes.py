@@ -12,8 +12,8 @@ from ..compiler.expr import Array, Expr, Role, Variable, dependents
 from ..compiler.interpreter import evaluate
 from ..compiler.machine import Machine
 from ..errors import DiagramError, within
+from ..graph.memory import check_fits
 from .blueprint import Blueprint, Build
-from .limits import check_fits
 from .rings import Ring
 
 
@@ -65,7 +65,7 @@ class Lanes:
         )
         self.machine = Machine(build.executable, tiles)
         narrow = {wide: variable for variable, wide in self.widened.items()}
-        self.variables = [narrow.get(leaf, leaf) for leaf in layout.slots if isinstance(leaf, Variable)]
+        self.variables = {narrow.get(leaf, leaf): None for leaf in layout.slots if isinstance(leaf, Variable)}
         self._tiled: dict[Variable, Array] = {}
 
     def tiled(self, variable: Variable) -> Array:

@@ -4,12 +4,10 @@ import math
 from collections.abc import Mapping
 
 from ..compiler.expr import walk
-from ..graph.memory import check_fits, memory_limit, too_large
+from ..graph.memory import check_fits
 from ..graph.netlist import Netlist
 from ..graph.parameters import Formula
 from ..graph.shapes import Shaped
-
-__all__ = ["check_fits", "check_model_fits", "memory_limit", "too_large"]
 
 
 def check_model_fits(netlist: Netlist, shaped: Mapping[str, Shaped]) -> None:

@@ -25,6 +25,8 @@ class Queue:
         self.ring = ring = rings.add(f"{rule.target.name} queue", 16 * self.pulse.size, shape)
         self.sizes, self.sent = ring.column("sizes", self.pulse.shape[len(shape) :]), ring.column("sent")
         self.head = Variable(f"{rule.target.name} head", shape, int, Role.STATE)
+        # What has come in at this instant, at the size that it had when it came.
+        self.waiting = Variable(f"{rule.target.name} waiting", self.pulse.shape, role=Role.STATE)
         ring.is_tight = (ring.count - self.head >= ring.capacity).any()
 
     @property
@@ -46,7 +48,7 @@ class Queue:
 
     def send(self, at_instant: Callable[[Expr], Expr], faults: Faults) -> None:
         """Events leave in the order in which they came, even if the delay has since shrunk."""
-        ring, sizes, time = self.ring, let(at_instant(self.rule.operands[1])), at_instant(self.time)
+        ring, sizes, time = self.ring, self.waiting, at_instant(self.time)
         wanted = let(sizes != 0 if ring.shape else (sizes != 0).any())
         with if_(wanted.any()):
             too_soon = wanted & is_due(self.now + time, self.now)
@@ -56,3 +58,4 @@ class Queue:
             )
             arrival = let(maximum(self.now + time, ring.read(ring.times, ring.count - 1)))
             ring.push({ring.times: arrival, self.sent: self.now, self.sizes: sizes}, wanted)
+            assign({sizes: 0})

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..compiler.expr import Array
 from ..graph.addresses import Keys
+from ..graph.memory import check_fits, too_large
 from ..graph.primitives import ROUNDING
 from ..scope.events import Events, picked
 from ..scope.result import Result
 from .blueprint import Blueprint, Channel
 from .lanes import Lanes
-from .limits import check_fits, too_large
 from .settings import Settings
 
 # With no interval given, these many even intervals make a smooth plot: of one run, and of each of a sweep's.

@@ -60,6 +60,10 @@ class Runner:
     def faults(self) -> Array:
         return self.lanes.tiled(self.lanes.build.timeline.faults.code)
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(np.count_nonzero(self.faults))
+
     def run(
         self, times: Times, recording: Recording, progress: Callable[[float], None] | None = None
     ) -> None:
@@ -73,7 +77,7 @@ class Runner:
         self._list_times()
         while True:
             status = self._slice()
-            if self.faults.any() and (not self.blueprint.swept or self._retire_failed()):
+            if self.has_failed and (not self.blueprint.swept or self._retire_failed()):
                 return
             recording.take_events(self.lanes)
             if status == Status.OUTGROWN:

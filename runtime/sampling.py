@@ -11,6 +11,7 @@ from ..compiler.expr import Expr, Variable, constant, dependents, variables_in
 from ..compiler.program import assign, if_
 from ..compiler.rewrite import Rewriter
 from ..graph.model import Model, is_static
+from ..graph.primitives import is_due
 from ..graph.rules import Kind, Rule
 from .events import any_of
 from .faults import Faults, keeps_non_finite
@@ -20,7 +21,13 @@ class Sampling:
     """With `keeps_grid`, clock 0 ticks even if no block uses it: it is a fixed-step solver's grid."""
 
     def __init__(
-        self, model: Model, at_instant: Callable[[Expr], Expr], faults: Faults, *, keeps_grid: bool
+        self,
+        model: Model,
+        at_instant: Callable[[Expr], Expr],
+        faults: Faults,
+        *,
+        keeps_grid: bool,
+        may_defer: bool,
     ) -> None:
         self.model, self.at_instant, self.faults = model, at_instant, faults
         self.used = sorted({rule.clock for rule in model.rules if rule.clock is not None})
@@ -28,15 +35,30 @@ class Sampling:
         self.any_tick = any_of(map(self._ticks, self.used))
         self.next_tick = reduce(minimum, (model.clocks[n].next_time for n in self.running), constant(np.inf))
 
+        self.deferred = _only_shown(model) if may_defer else []
+
     def _ticks(self, clock: int | None) -> Expr:
         return constant(True) if clock is None else self.model.clocks[clock].ticks(self.model.now)
 
     def compute_outputs(self) -> None:
         """Only to be run when some clock ticks."""
-        for clock, rules in groupby(_by_stage(self.model.of(Kind.HOLD)), lambda rule: rule.clock):
+        holds = [rule for rule in self.model.of(Kind.HOLD) if rule not in self.deferred]
+        for clock, rules in groupby(_by_stage(holds), lambda rule: rule.clock):
             with if_(self._ticks(clock) if len(self.used) > 1 else True):
                 for rule in rules:
                     assign({rule.target: self.at_instant(rule.value)})
+
+    def catch_up(self, wanted: Expr | bool = True) -> None:
+        """Copy the deferred outputs, if this instant is their tick."""
+        with if_(self._ticks(0) & wanted if self.deferred else False):
+            assign({rule.target: rule.value for rule in self.deferred})
+
+    def _may_stop_between_ticks(self, until: Expr) -> Expr:
+        """Whether some instant comes before the next tick of the grid."""
+        following = [
+            clock.next_time + clock.period * clock.ticks(self.model.now) for clock in self.model.clocks
+        ]
+        return ~is_due(following[0], reduce(minimum, (following[n] for n in self.running), until))
 
     def check(self) -> None:
         """Test what blocks require, and remember the solution of each algebraic loop."""
@@ -49,8 +71,10 @@ class Sampling:
                 assign({rule.target: self.at_instant(rule.value)})
                 self.faults.unless_finite([rule.target])
 
-    def commit(self) -> None:
+    def commit(self, until: Expr) -> None:
         """States that tick take their next values together. A second commit of one instant does nothing."""
+        if self.deferred:
+            self.catch_up(self._may_stop_between_ticks(until))
         for clock in self.running:
             reuse, count = self._reusing_outputs(clock), self.model.clocks[clock].count
             values = {
@@ -70,6 +94,22 @@ class Sampling:
         changing = [*self.model.pulses, *(rule.target for rule in self.model.of(Kind.RESET, Kind.LATCH))]
         stale = dependents([rule.value for rule in holds], changing)
         return Rewriter({rule.value: rule.target for rule in holds if rule.value not in stale})
+
+
+def _only_shown(model: Model) -> list[Rule]:
+    """Outputs on the grid that show a large state, such as a layer's weights, and that no block reads.
+
+    Copying one at every tick would cost as much as updating it, so that waits until somebody may look.
+    """
+    if model.of(Kind.JUMP, Kind.DELAY, Kind.QUEUE):
+        return []
+    others = (rule for rule in model.rules if rule.kind is not Kind.OUTPUT)
+    read = set(
+        variables_in(operand for rule in others for operand in rule.operands[rule.kind is Kind.HOLD :])
+    )
+    stepped = {rule.target for rule in model.of(Kind.NEXT)} - {rule.target for rule in model.of(Kind.RESET)}
+    holds = (rule for rule in model.of(Kind.HOLD) if rule.clock == 0 and rule.target not in read)
+    return [rule for rule in holds if rule.value in stepped and rule.value.size > 64]
 
 
 def _by_stage(holds: list[Rule]) -> list[Rule]:

@@ -98,7 +98,7 @@ class Simulation:
                     recording = Recording(runner.blueprint, 1, times.count)
                 else:
                     recording = Stream(runner.blueprint, times.count, out)
-            if runner.faults.any():
+            if runner.has_failed:
                 raise SimulationError(
                     "this simulation has failed. Call reset() or restore() before running it again"
                 )
@@ -106,7 +106,7 @@ class Simulation:
             while self._unreported:
                 recording.adopt_events(self._unreported.pop())
             was_interrupted = self._advance(times, recording)
-            if runner.faults.any():
+            if runner.has_failed:
                 raise self._failure(recording)
             result = recording.result(self._described, is_whole=True)
             if was_interrupted:
@@ -233,7 +233,7 @@ class Simulation:
             return present_value(runner, self._netlist, name)
         before, had_started = lanes.machine.state.copy(), self._has_started
         value = present_value(runner, self._netlist, name)
-        if runner.faults.any():
+        if runner.has_failed:
             # A run of no length meets the same fault and explains it. Looking must not spoil anything.
             try:
                 runner.restore(before)
@@ -246,7 +246,7 @@ class Simulation:
     def _catch_up(self) -> None:
         """Ctrl-C may have left the tiles at different times. Bring them to the latest."""
         now = self._runner.lanes.tiled(self._runner.blueprint.model.now)
-        if now.size > 1 and now.min() < self.t * (1 - ROUNDING) and not self._runner.faults.any():
+        if now.size > 1 and now.min() < self.t * (1 - ROUNDING) and not self._runner.has_failed:
             times = Times(self.settings, self._runner.blueprint, self.t, self.t)
             recording = Recording(self._runner.blueprint, 1, times.count)
             self._unreported.append(recording)

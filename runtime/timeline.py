@@ -95,7 +95,10 @@ class Timeline:
             model, self.faults, self.rings, list(signals.values()), list(events.values()), publish
         )
         self.in_step = Rewriter(self.events.silent)
-        self.sampling = Sampling(model, self.events.at_instant, self.faults, keeps_grid=manner.is_fixed)
+        may_defer = manner.is_fixed and not manner.interpolates and not events
+        self.sampling = Sampling(
+            model, self.events.at_instant, self.faults, keeps_grid=manner.is_fixed, may_defer=may_defer
+        )
 
         watched = [rule.value for rule in model.of(Kind.DERIVATIVE)] + self.delays.inputs
         if not manner.is_fixed:
@@ -148,10 +151,11 @@ class Timeline:
         with while_(
             (passes > 0) & ~self._is_done() & recorder.has_rows & recorder.has_log_room & ~self._is_outgrown()
         ):
-            self.sampling.commit()
+            self.sampling.commit(self.until)
             self.events.commit()
             self._advance()
             assign({passes: passes - 1})
+        self.sampling.catch_up()
         self.faults.unless_finite(
             rule.target for rule in self.model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.RESET)
         )
@@ -176,6 +180,7 @@ class Timeline:
         self.delays.check(self.faults, self.sampling.any_tick | self._is_at_jump())
 
     def _record(self, *, anyway: bool) -> None:
+        self.sampling.catch_up(is_due(self.recorder.next_time, self.now) | self._is_stopped())
         self.recorder.at_instant(
             self.now, self.events.at_instant, self.faults, anyway=self._is_stopped() | anyway
         )

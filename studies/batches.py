@@ -184,7 +184,7 @@ class Job:
             runner.run(times, Recording(blueprint, 1, times.count))
         except Exception:
             return None
-        return diagnose(runner)[0] if runner.faults.any() else None
+        return diagnose(runner)[0] if runner.has_failed else None
 
 
 class _SignalsOnly(Recording):
@@ -195,7 +195,7 @@ class _SignalsOnly(Recording):
 
 def _failures(runner: Runner) -> dict[int, str]:
     """What the program noted, by position in the batch. A member fails if any of its copies does."""
-    if not runner.faults.any():
+    if not runner.has_failed:
         return {}
     lanes, timeline = runner.lanes, runner.lanes.build.timeline
     codes, times = lanes.read(timeline.faults.code), lanes.read(timeline.now)

@@ -16,9 +16,9 @@ from ..compiler.movement import broadcast_to, join
 from ..compiler.program import assign, written
 from ..compiler.rewrite import substitute
 from ..errors import SimulationError
+from ..graph.memory import check_fits
 from ..graph.model import Model
 from ..runtime.checkpoint import whole_states
-from ..runtime.limits import check_fits
 from ..runtime.simulation import Simulation
 
 
@@ -32,7 +32,7 @@ class Point:
     def __init__(self, simulation: Simulation) -> None:
         runner = simulation._runner
         runner.settle()
-        if runner.faults.any():
+        if runner.has_failed:
             raise SimulationError("this simulation has failed, so it stands at no usable point")
         self.model: Model = runner.blueprint.whole
         self.netlist, self.states = simulation._netlist, whole_states(runner.lanes)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..compiler.expr import Array
 from ..errors import SimulationError
-from ..runtime.limits import check_fits
+from ..graph.memory import check_fits
 from ..scope.events import Events
 from ..scope.result import Result, Statistics
 from .batches import Outcome, total

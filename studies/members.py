@@ -13,7 +13,7 @@ import numpy as np
 from ..compiler.expr import Array
 from ..errors import DiagramError, within
 from ..graph.declarations import Count
-from ..runtime.limits import check_fits
+from ..graph.memory import check_fits
 
 
 @dataclass(frozen=True)

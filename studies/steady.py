@@ -169,6 +169,9 @@ class _Rest:
         found: dict[Expr, str] = dict.fromkeys(
             (clock.count for clock in model.clocks), "changes from tick to tick"
         )
+        for rule in model.of(Kind.NEXT):
+            if rule.value is rule.target + 1:
+                found[rule.value] = "steps on at every tick. Replace it by a Constant"
         if model.parameters[" seed"] in set(nodes):
             found = dict.fromkeys([model.parameters[" seed"], *found], "is random. Take the noise out")
         if np.isinf(self.point.value(model.now)):

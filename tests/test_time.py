@@ -249,3 +249,83 @@ def test_many_scalars_are_each_recorded_under_their_own_name(run, copies):
         assert_array_equal(
             result[f"ramp{i}.y"].T, np.broadcast_to(i * result.t, result[f"ramp{i}.y"].T.shape)
         )
+
+
+@EVERY_SOLVER
+def test_a_neuron_that_starts_disabled_fires_once_it_is_enabled(run, solver):
+    cell = block("LeakyIntegrateAndFire", tau=1, initial=1.5)
+    d = diagram(
+        "gate>cell.enable two>cell", gate=block("Step", time=1), two=block("Constant", value=2), cell=cell
+    )
+    assert_allclose(run(d, until=2, **solver).events["cell.fired"].t, [1, 1 + np.log(2)], atol=0.06)
+
+
+@EVERY_SOLVER
+def test_a_restart_above_threshold_fires_again(run, solver):
+    cell = block("LeakyIntegrateAndFire", tau=1, initial=1.5)
+    d = diagram(
+        "trial>cell.restart zero>cell",
+        trial=block("Clock", period=1),
+        zero=block("Constant", value=0),
+        cell=cell,
+    )
+    result = run(d, until=2, **solver)
+    assert set(result.events["cell.fired"].t) == {0, 1, 2}
+    assert not result["cell.y"].any()
+
+
+@EVERY_SOLVER
+def test_a_delayed_event_has_the_size_that_it_came_with(run, solver):
+    d = diagram(
+        "clock>store.x clock>gain store.r>gain.k gain>delay",
+        clock=block("Clock", period=1),
+        store=equations("on x: r = r / 2", inputs=["x"], initial={"r": 1}),
+        gain=block("Gain"),
+        delay=block("Delay", time=0.5),
+    )
+    assert_array_equal(run(d, until=2.5, **solver).events["delay.y"].size, [1, 0.5, 0.25])
+
+
+def test_a_restart_that_follows_a_tick_shows_the_initial_state_next(run):
+    d = diagram(
+        "t>hold hold>watch watch>rows.restart",
+        t=block("Time"),
+        hold=block("Hold"),
+        watch=block("Crossing", level=2.5),
+        rows=block("Sequence", values=[1, 2, 3, 4, 5]),
+    )
+    assert_array_equal(run(d, until=6, dt=1)["rows.y"], [1, 2, 3, 4, 1, 2, 3])
+
+
+def test_a_frozen_sequence_does_not_run_out(run):
+    gate = block("Step", time=3, before=1, after=0)
+    d = diagram("gate>rows.enable", gate=gate, rows=block("Sequence", values=[1, 2, 3]))
+    assert_array_equal(run(d, until=4, dt=1)["rows.y"], [1, 2, 3, 3, 3])
+
+
+def test_comparisons_with_time_forgive_rounding(run):
+    low = run(diagram(k=equations("a = t >= 0.9", "b = t < 0.9")), until=0.9, dt=0.3)
+    high = run(diagram(k=equations("a = t <= 0.3", "b = t > 0.3")), until=0.3, dt=0.1)
+    assert [low["k.a"][-1], low["k.b"][-1], high["k.a"][-1], high["k.b"][-1]] == [1, 0, 1, 0]
+
+
+def test_a_sum_of_events_is_an_event(run):
+    d = bw.Diagram()
+    clocks = [d.add(None, block("Clock", period=period)) for period in (1, 2)]
+    d.add("count", equations("on x: y = y + x", inputs=["x"]), x=sum(clocks))
+    assert run(d, until=2, dt=1)["count.y"][-1] == 5
+
+
+@pytest.mark.parametrize("other_period", [1, 0.7])
+def test_a_large_state_shows_its_value_at_the_latest_tick(other_period):
+    d = diagram(
+        k=equations("next w = w + 1", initial={"w": [0] * 100}),
+        clock=equations("next c = c", period=other_period),
+    )
+    simulation = bw.Simulation(d, dt=1, record=["k.w"], record_every=3)
+    assert_array_equal(simulation.run(7.5)["k.w"][:, 0], [0, 3, 6, 7])
+    assert_array_equal(simulation.run(7.9)["k.w"][:, 0], [7, 7])
+    unrecorded = bw.Simulation(d, dt=1, record=[], record_at=[0])
+    for until in (5, 5.5, 9.2, 11):
+        unrecorded.run(until)
+        assert unrecorded.get("k.w")[0] == int(until)

@@ -230,9 +230,8 @@ class Cell:
             if isinstance(value, Value)
             else code.constant(value, self.element, self.lanes)
         )
-        code.line(
-            f"store {value.shuffle(min(i, self.lanes) for i in range(power_of_two(self.lanes)))}, {self.address}"
-        )
+        padded = value.shuffle(min(i, self.lanes) for i in range(power_of_two(self.lanes)))
+        code.line(f"store {padded}, {self.address}")
 
 
 class Code:

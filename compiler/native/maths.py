@@ -129,7 +129,7 @@ def _sinusoid(name: str, quarter_turns: int) -> Callable[[Value], Value]:
     return function
 
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp": exp,
     "expm1": expm1,
     "tanh": tanh,
