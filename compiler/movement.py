@@ -50,6 +50,11 @@ class Map(NamedTuple):
         offsets = tuple(o + shift for o, (shift, _) in zip(self.offsets, located, strict=True))
         return Map(offsets, tuple(row for _, row in located))
 
+    def only_broadcasts(self, whole: Shape, shape: Shape) -> bool:
+        """Whether the part is the whole, repeated as NumPy would."""
+        axes = [None if n == 1 else axis for axis, n in enumerate(whole, len(shape) - len(whole))]
+        return whole == shape[len(shape) - len(whole) :] and self == Map.of_axes(axes, len(shape))
+
     def trimmed(self, shape: Shape) -> Map:
         """The same map with no steps along axes of length 1, so that equal maps compare equal."""
         if 1 not in shape:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ..compiler.arithmetic import apply
-from ..compiler.expr import Expr, dependents, walk
+from ..compiler.expr import Expr, Role, Variable, dependents, variables_in, walk
 from ..compiler.rewrite import Rewriter
 from ..compiler.sparse import Product
 from ..errors import DiagramError
 from .model import Model
 from .primitives import ROUNDING
-from .rules import Kind
+from .rules import AFTER_OUTPUTS, Kind, Rule
 
 _ZERO_IF_ALL_ARE = (
     *("add", "subtract", "negative", "absolute", "to_float", "view", "assemble", "reduce"),
@@ -62,8 +62,33 @@ def _forgive_rounding(model: Model) -> Model:
     return model.rewritten(Rewriter(visit=visit)) if any(map(compares_time, walk(model.formulas))) else model
 
 
+def _follow_samples(model: Model) -> Model:
+    """An event at a tick comes before that tick's outputs, so that it can restart their blocks. But
+    whatever weighs it by a sampled signal must see the new sample, so that gets a second, later pulse."""
+    emits = model.of(Kind.EMIT)
+    if not emits:
+        return model
+    late = {rule.target: Variable(f"{rule.target.name} late", rule.target.shape) for rule in emits}
+    holders = [rule.target for rule in model.of(Kind.HOLD)]
+    sampled, postpone = dependents(model.formulas, holders), Rewriter(late)
+
+    def weighs_by_sample(rule: Rule) -> bool:
+        reads = rule.operands if rule.kind is Kind.OUTPUT else rule.operands[1:]
+        kinds = (Kind.RESET, Kind.QUEUE, Kind.OUTPUT, Kind.WHEN, Kind.LATCH)
+        return rule.kind in kinds and not sampled.isdisjoint(reads)
+
+    rules = [rule.map(postpone) if weighs_by_sample(rule) else rule for rule in model.rules]
+    used = set(variables_in(operand for rule in rules for operand in rule.operands))
+    for rule in emits:
+        if (pulse := late[rule.target]) in used:
+            pulse.origin, sent = rule.target.origin, rule.operands[1]
+            sent = Variable(f"{pulse.name} sent", sent.shape, bool, Role.STATE)
+            rules.append(replace(rule, name=AFTER_OUTPUTS, operands=(pulse, sent, rule.value)))
+    return model.with_rules(rules)
+
+
 def resolve_events(model: Model) -> Model:
-    model = _queue_delayed_events(_forgive_rounding(model))
+    model = _follow_samples(_queue_delayed_events(_forgive_rounding(model)))
     formulas, pulses = model.formulas, set[Expr](model.pulses)
     touched, zero = dependents(formulas, pulses), vanishing(formulas, pulses)
     for rule in model.rules:

@@ -65,6 +65,10 @@ def _is_transpose(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and node.attr == "T"
 
 
+def _is_bitwise(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
+
+
 class Expression:
     """The text of `line` from `start` to `stop`. Mistakes point at their column in the whole line."""
 
@@ -126,6 +130,10 @@ class Expression:
                 yield from ((option.value, option.arg in WHOLE_KEYWORDS) for option in node.keywords)
             case ast.Attribute(attr="T"):
                 yield node.value, False
+            case ast.Compare() if any(map(_is_bitwise, (node.left, *node.comparators))):
+                raise self.error(
+                    node, "& and | bind before a comparison. Write `and` and `or`, or bracket each comparison"
+                )
             case _ if isinstance(node, _STRUCTURES):
                 for child in ast.iter_child_nodes(node):
                     if isinstance(child, ast.expr):

@@ -17,7 +17,8 @@ from ..errors import DiagramError
 from .declarations import Input, Parameter, Rank
 from .feeds import Feed
 from .netlist import Netlist, Part
-from .trace import Signature, Trace, placeholder, trace
+from .placeholders import placeholder
+from .trace import Signature, Trace, trace
 from .values import Sparse
 
 # Shapes that are still changing after this many visits to one block never will settle.

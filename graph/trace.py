@@ -2,49 +2,31 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..compiler.arithmetic import cast, common_shape, elementwise, where
+from ..compiler.arithmetic import cast, common_shape, is_elementwise
 from ..compiler.expr import (
     Expr,
     Role,
     Shape,
     Variable,
-    constant,
     dependents,
-    variables_in,
     walk,
 )
 from ..compiler.movement import broadcast_to
-from ..compiler.rewrite import Rewriter, substitute
 from ..compiler.sparse import Pattern, SparseMatrix
 from ..errors import DiagramError, suggest
 from .block import Block
-from .controls import fitted_to, frozen_unless
-from .declarations import Input, Parameter, State
-from .primitives import is_due
-from .rules import AT_START, Kind, Rule
+from .declarations import Event, Input, Parameter, State
+from .expansion import Expansion
+from .placeholders import NOW, PERIOD, START, TICK, TIME, placeholder
+from .rules import Kind, Rule
 
 # The shape that one copy sees of each input and parameter that it has.
 Signature = Mapping[str, Shape | Pattern]
-
-_placeholders: weakref.WeakValueDictionary[Hashable, Variable] = weakref.WeakValueDictionary()
-
-
-def placeholder(name: str, shape: Shape = (), kind: type = float, role: Role = Role.LOCAL) -> Variable:
-    """The same object each time, so that tracing the same equations gives the same graph."""
-    key = name, shape, kind, role
-    found = _placeholders.get(key)
-    if found is None:
-        found = _placeholders[key] = Variable(name, shape, kind, role)
-    return found
-
-
-TIME, NOW, TICK, PERIOD, START = (placeholder(f" {name}") for name in ("t", "now", "tick", "period", "start"))
 
 
 @dataclass
@@ -118,7 +100,6 @@ class _Tracer:
         self.states = {
             name: placeholder(name, shape, float, Role.STATE) for name, shape in self.shapes.items()
         }
-        self.own = list(self.states.values())
         self.outputs: dict[str, Expr] = {
             name: self.states[name] for name in block.output_names if name in declared
         }
@@ -130,6 +111,10 @@ class _Tracer:
 
     def _initial(self, initial: Any) -> Expr:
         if isinstance(initial, str):
+            if initial not in self.signals:
+                raise DiagramError(
+                    f"a state starts from '{initial}', which is no parameter. {suggest(initial, self.given)}"
+                )
             return cast(self.signals[initial], float)
         return cast(initial(self.block.seeing(self.signals)) if callable(initial) else initial, float)
 
@@ -149,7 +134,7 @@ class _Tracer:
                     self._state(name),
                     cast(value, float),
                 )
-            elif key == "on":
+            elif key == "on" and isinstance(value, list):
                 for label, event, resets in value:
                     self._add_resets(label, cast(event, float), resets)
             elif word == "on":
@@ -157,6 +142,8 @@ class _Tracer:
             elif key == "lands on":
                 self._add(Kind.JUMP, key, cast(value, float))
             elif key == "requires":
+                if not isinstance(value, Mapping):
+                    raise DiagramError('"requires" takes a dict from a message to a condition')
                 for message, condition in value.items():
                     self._add(Kind.CHECK, message, cast(condition, bool))
             elif key in self.block.output_names and key not in self.states:
@@ -183,7 +170,8 @@ class _Tracer:
 
     def _add_resets(self, label: str, event: Expr, resets: Mapping[str, Any]) -> None:
         for name, value in resets.items():
-            self._add(Kind.RESET, label, self._state(name), event, cast(value, float))
+            value = cast(value, float)
+            self._add(Kind.RESET, label, self._state(name), _reach_of(event, value), value)
 
     def _state(self, name: str) -> Variable:
         if name not in self.states:
@@ -206,106 +194,27 @@ class _Tracer:
         return shapes
 
     def finish(self) -> Trace:
-        self.starts = {
-            state: broadcast_to(self.initial[name], state.shape) for name, state in self.states.items()
-        }
-        self.pulses: list[Variable] = []
-        rewrite = Rewriter(visit=lambda _, expr: getattr(self, f"_expand_{expr.op}", lambda e: e)(expr))
-        stated, self.rules = self.rules, []
-        outputs = {port: rewrite(formula) for port, formula in self.outputs.items()}
-        self.rules = [*(rule.map(rewrite) for rule in stated), *self.rules]
-        self._add_controls()
+        starts = {state: broadcast_to(self.initial[name], state.shape) for name, state in self.states.items()}
+        whole = Expansion(self.given, starts, self.outputs, self.rules, sampled=self.block.sampled)
+        inputs = (variable for name, variable in self.given.items() if name in self.block.input_names)
+        eventful = dependents(whole.outputs.values(), [*whole.pulses, *inputs])
+        for port, formula in whole.outputs.items():
+            if not formula.size:
+                raise DiagramError(f"the output '{port}' is empty")
+            if isinstance(self.block.declared[port], Event) and formula not in eventful:
+                raise DiagramError(f"'{port}' is declared as an Event. Give it when(condition), not a signal")
+        return Trace(self.given, whole.own, self.keys, whole.outputs, whole.held, whole.rules)
 
-        held = {}
-        if self.block.sampled:
-            events = dependents(outputs.values(), self.pulses)
-            held = {port: self._holder(f"held {port}", f) for port, f in outputs.items() if f not in events}
-        for state, value in self.starts.items():
-            self._add(Kind.INITIAL, state.name, state, value)
-        return Trace(
-            self.given, self.own, self.keys, outputs, held, [self._fitted(rule) for rule in self.rules]
-        )
 
-    def _fitted(self, rule: Rule) -> Rule:
-        if rule.kind not in (Kind.DERIVATIVE, Kind.NEXT, Kind.RESET, Kind.INITIAL):
-            return rule
-        return rule.map(lambda operand: broadcast_to(operand, rule.target.shape))
+def _reach_of(event: Expr, value: Expr) -> Expr:
+    """Where a reset applies: at each element that has an event, or everywhere if its value mixes them."""
+    if not event.shape:
+        return event
+    source = cast(event, bool)
+    touched = dependents([value], [event, source, *(source.args if source.op == "when" else ())])
 
-    def _variable(self, name: str, shape: Shape, kind: type, role: Role = Role.STATE) -> Variable:
-        count = sum(variable.name.startswith(f"{name} ") for variable in self.own)
-        self.own.append(placeholder(f"{name} {count + 1}", shape, kind, role))
-        return self.own[-1]
+    def mixes(expr: Expr) -> bool:
+        is_broadcast = expr.op == "view" and expr.attr.only_broadcasts(expr.args[0].shape, expr.shape)
+        return not is_elementwise(expr) and not is_broadcast and not touched.isdisjoint(expr.args)
 
-    def _holder(self, name: str, formula: Expr) -> Variable:
-        """Before its first tick an output shows the initial state, if it merely passes that on."""
-        self.own.append(holder := placeholder(name, formula.shape, formula.kind, Role.STATE))
-        if all(expr.op in ("variable", "constant", "view", "assemble") for expr in walk([formula])):
-            zeros = {v: broadcast_to(constant(0), v.shape) for v in variables_in([formula])}
-            self._add(Kind.INITIAL, name, holder, *substitute([formula], zeros | self.starts))
-        return holder
-
-    def _expand_latch(self, expr: Expr) -> Expr:
-        on, off = (broadcast_to(arg, expr.shape) for arg in expr.args)
-        memory = self._variable("latch", expr.shape, bool)
-        self.starts[memory] = constant(False)
-        if not self.block.sampled:
-            self._add(Kind.LATCH, memory.name, memory, on, off)
-            return memory
-        self._add(Kind.NEXT, memory.name, memory, value := on | (memory & ~off))
-        return value
-
-    def _expand_when(self, expr: Expr) -> Expr:
-        condition = expr.args[0]
-        memory = self._variable("condition", expr.shape, bool)
-        if self.block.sampled:
-            self._add(
-                Kind.HOLD, memory.name, held := self._variable("held condition", expr.shape, bool), condition
-            )
-            condition = held
-        elif expr.attr:
-            self.starts[memory] = constant(False)
-        self.pulses.append(pulse := self._variable("event", expr.shape, bool, Role.LOCAL))
-        self._add(Kind.WHEN, AT_START if expr.attr else "", pulse, memory, condition)
-        return pulse
-
-    def _expand_at_each_tick(self, expr: Expr) -> Expr:
-        if not self.block.sampled:
-            raise DiagramError("at_each_tick() belongs in a SampledBlock")
-        self.pulses.append(pulse := self._variable("event", expr.shape, float, Role.LOCAL))
-        self._add(Kind.EMIT, "", pulse, self._variable("sent", (), bool), expr.args[0])
-        return pulse
-
-    def _expand_delayed(self, expr: Expr) -> Expr:
-        x, time, initial, longest = expr.args
-        slot, since = (
-            self._variable("delay", expr.shape, float, Role.LOCAL),
-            self._variable("restarted", (), float),
-        )
-        self._add(Kind.DELAY, slot.name, slot, broadcast_to(x, expr.shape), time, longest, since)
-        if "restart" in self.given:
-            self._add(Kind.RESET, "restart", since, self.given["restart"].any(), NOW)
-        return elementwise("history", [slot, time, initial, since], float)
-
-    def _expand_reached(self, expr: Expr) -> Expr:
-        self._add(Kind.JUMP, "", expr.args[0])
-        return is_due(expr.args[0], NOW)
-
-    def _add_controls(self) -> None:
-        if "enable" in self.given:
-            self.rules = [frozen_unless(self.given["enable"] > 0, rule, self.starts) for rule in self.rules]
-        if "restart" not in self.given:
-            return
-        restart = self.given["restart"]
-        for state, value in self.starts.items():
-            self._add(Kind.RESET, "restart", state, fitted_to(state, restart), value)
-        if self.block.sampled:
-            # A restart that follows the tick's outputs must not be stepped past by that tick.
-            is_late = self._variable("held restart", restart.shape, bool)
-            self.rules = [
-                replace(r, operands=(r.target, where(fitted_to(r.target, is_late), r.target, r.value)))
-                if r.kind is Kind.NEXT
-                else r
-                for r in self.rules
-            ]
-            self._add(Kind.RESET, "restart", is_late, restart, constant(True))
-            self._add(Kind.HOLD, is_late.name, is_late, broadcast_to(constant(False), is_late.shape))
+    return event.any() if any(map(mixes, walk([value]))) else event

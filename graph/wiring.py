@@ -21,11 +21,11 @@ from .feeds import Feed
 from .loops import solve_loop
 from .model import Clock, Limit, Model, is_static
 from .netlist import Netlist, Part
+from .placeholders import NOW, PERIOD, START, TICK, TIME
 from .primitives import scrambled
 from .rules import Kind, Rule
 from .schedule import PortId, is_loop, port_graph, schedule, tear
 from .shapes import Shaped
-from .trace import NOW, PERIOD, START, TICK, TIME
 
 Formulas = Mapping[PortId, Expr]
 
@@ -201,7 +201,8 @@ class _Instance:
                 )
             model.rules.append(Rule(rule.kind, rule.name, tuple(operands), part.path, part.clock))
         for control in part.wired.intersection(part.controls):
-            if not any(own.role is Role.STATE and not own.name.startswith("held") for own in self.trace.own):
+            kept = [own.name for own in self.trace.own if own.role is Role.STATE]
+            if not any(control == "enable" or not name.startswith("held") for name in kept):
                 raise DiagramError(f"{part.path}.{control}: this block has no state, so remove that wire")
         for name, feed in part.feeds.items():
             declaration = part.block.declared[name]

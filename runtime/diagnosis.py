@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.expr import Expr, Role
+from ..compiler.expr import Array, Expr, Role
 from ..compiler.program import Assign
 from ..graph.loops import LOOP
 from ..graph.model import is_static
@@ -20,10 +20,13 @@ from .timeline import Status
 def diagnose(runner: Runner) -> tuple[str, float]:
     """The message and the time. The runner is left just after the step that failed."""
     timeline = runner.lanes.build.timeline
-    before = None if runner.faults.max() == COLLAPSED else _rewind(runner)
-    tile, lane = np.argwhere(runner.faults)[0]
-    code, times = runner.faults[tile, lane], runner.lanes.tiled(timeline.now)
-    time = float(times[tile, lane % times.shape[1]])
+    has_own_times = runner.lanes.count > 1 and not timeline.manner.is_fixed
+    if has_own_times:
+        _catch_up(runner)
+    code = runner.faults[_earliest(runner)]
+    before = None if code == COLLAPSED or (has_own_times and code != NOT_FINITE) else _rewind(runner)
+    tile, lane = _earliest(runner)
+    code, time = runner.faults[tile, lane], float(_failure_times(runner)[tile, lane])
     message, when = timeline.faults.messages[code], f"{time:.10g}"
     if code not in (NOT_FINITE, COLLAPSED) and message != DIVERGED:
         return message.replace("{t}", when), time
@@ -54,6 +57,26 @@ def _blamed(runner: Runner, tile: int, lane: int, message: str) -> str:
     """A solver that gives up leaves all the strain on the state that changed fastest."""
     found = limiting_state(runner.lanes, tile * runner.lanes.width + lane)
     return f"{found[0].origin}: {message}, as {found[1]} changed fastest" if found else message
+
+
+def _failure_times(runner: Runner) -> Array:
+    return np.where(runner.faults, runner.lanes.tiled(runner.blueprint.model.now), np.inf)
+
+
+def _earliest(runner: Runner) -> tuple[int, int]:
+    times = _failure_times(runner)
+    tile, lane = divmod(int(times.argmin()), times.shape[1])
+    return tile, lane % runner.faults.shape[1]
+
+
+def _catch_up(runner: Runner) -> None:
+    """Copies that take their own steps may lag behind the one that failed, and be about to fail earlier."""
+    tiled, timeline = runner.lanes.tiled, runner.lanes.build.timeline
+    for _ in range(20):
+        tiled(timeline.until)[...] = _failure_times(runner).min()
+        runner.attempt(max(runner.blueprint.passes / runner.lanes.machine.tiles, 1000))
+        if tiled(timeline.status).max() != Status.PAUSED:
+            return
 
 
 def _rewind(runner: Runner) -> tuple[Any, int] | None:

@@ -16,7 +16,7 @@ from ..compiler.program import assign, if_, let, while_
 from ..compiler.rewrite import Rewriter, substitute
 from ..compiler.spikes import as_increment
 from ..graph.model import Model
-from ..graph.rules import AT_START, Kind, Rule
+from ..graph.rules import AFTER_OUTPUTS, AT_START, Kind, Rule
 from .faults import Faults, keeps_non_finite
 from .queues import Queue
 from .rebounds import Rebounds
@@ -78,7 +78,11 @@ class Events:
         self.rebounds = Rebounds(model, self.whens, self.in_round)
 
         held = {rule.target for rule in model.of(Kind.HOLD)}
-        self.late_emits = [rule for rule in self.emits if not held.isdisjoint(variables_in([rule.value]))]
+        self.late_emits = [
+            rule
+            for rule in self.emits
+            if rule.name == AFTER_OUTPUTS or not held.isdisjoint(variables_in([rule.value]))
+        ]
         self.follows_ticks = bool(self.late_emits) or not held.isdisjoint(
             _read_by([*self.whens, *self.latches])
         )

@@ -126,7 +126,8 @@ class Lanes:
     def adopt(self, states: Mapping[str, Array]) -> None:
         """Take over the states of the same names. A ring may have had another capacity."""
         taken, rings = {}, self.build.timeline.rings.all
-        for variable in self.variables:
+        # The blocks' own states go first, so that a refusal names one of them.
+        for variable in sorted(self.variables, key=lambda variable: variable.origin is None):
             if variable.role is Role.STATE and variable.name in states:
                 value = states[variable.name]
                 if ring := ring_of(variable, rings):

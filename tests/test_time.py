@@ -329,3 +329,50 @@ def test_a_large_state_shows_its_value_at_the_latest_tick(other_period):
     for until in (5, 5.5, 9.2, 11):
         unrecorded.run(until)
         assert unrecorded.get("k.w")[0] == int(until)
+
+
+@EVERY_SOLVER
+def test_one_clock_restarts_a_table_and_is_weighed_by_its_new_row(run, solver):
+    d = diagram(
+        "trial>rows.restart trial>gain rows>gain.k trial>store.x rows>store.u",
+        trial=block("Clock", period=1),
+        rows=block("Sequence", values=[5, 6, 7], period=0.5),
+        gain=block("Gain"),
+        store=equations("on x: a = a + u", inputs=["x", "u"]),
+    )
+    result = run(d, until=2, **solver)
+    assert_array_equal(result["rows.y"][::4], [5, 6, 5, 6, 5])
+    assert_array_equal(result.events["gain.y"].size, [5, 5, 5])
+    assert result["store.a"][-1] == 15
+
+
+def test_a_sampled_neuron_can_fire_at_every_tick(run):
+    d = diagram(k=equations("next v = v + [0.4, 0.6, 1.2]", "when v >= 1: v = 0; count = count + 1"))
+    assert_array_equal(run(d, until=6, dt=1)["k.count"][-1], [1, 2, 5])
+
+
+def test_a_reset_that_mixes_events_reaches_every_element(run):
+    lines = "on x: a = a + W @ x; total = total + sum(x); own = 9"
+    sink = equations(lines, inputs=["x"], parameters={"W": [[0, 1], [1, 0], [2, 0]]})
+    d = diagram("clock>gain gain>k", clock=block("Clock"), gain=block("Gain", k=[1, 0]), k=sink)
+    result = run(d, until=2, dt=1)
+    assert [result[f"k.{name}"][-1].tolist() for name in ("a", "total", "own")] == [[0, 3, 6], 3, [9, 0]]
+
+
+def test_a_disabled_hold_keeps_its_sample(run):
+    d = diagram(
+        "t>hold gate>hold.enable", t=block("Time"), gate=block("Pulse", width=2, period=4), hold=block("Hold")
+    )
+    assert_array_equal(run(d, until=5, dt=1)["hold.y"], [0, 1, 1, 1, 4, 5])
+
+
+def test_of_copies_that_take_their_own_steps_the_earliest_failure_is_named():
+    d = diagram(k=equations("d/dt y = sqrt(end - t)", parameters={"end": np.linspace(2, 1, 30)}))
+    with pytest.raises(bw.SimulationError, match="'k'") as caught:
+        bw.simulate(d, until=3, dt=0.01)
+    assert_allclose(caught.value.time, 1)
+
+
+def test_a_comparison_of_bitwise_operands_is_refused():
+    with pytest.raises(bw.DiagramError, match="bracket"):
+        diagram(k=equations("y = t > 1 & t < 3"))
