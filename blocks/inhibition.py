@@ -30,6 +30,7 @@ class FFFB(SampledBlock):
     y = gi (feedforward + feedback)
 
     With one pool the outputs are scalars. With more, they have a value for each unit.
+    For several layers side by side, put one layer and its FFFB in a Subsystem, and give that `n`.
     With `layer_gi`, y is the larger of a pool's own inhibition and that of the whole layer.
     """
 

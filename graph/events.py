@@ -10,7 +10,7 @@ from ..compiler.sparse import Product
 from ..errors import DiagramError
 from .model import Model
 from .primitives import ROUNDING
-from .rules import AFTER_OUTPUTS, Kind, Rule
+from .rules import Kind, Rule
 
 _ZERO_IF_ALL_ARE = (
     *("add", "subtract", "negative", "absolute", "to_float", "view", "assemble", "reduce"),
@@ -83,7 +83,7 @@ def _follow_samples(model: Model) -> Model:
         if (pulse := late[rule.target]) in used:
             pulse.origin, sent = rule.target.origin, rule.operands[1]
             sent = Variable(f"{pulse.name} sent", sent.shape, bool, Role.STATE)
-            rules.append(replace(rule, name=AFTER_OUTPUTS, operands=(pulse, sent, rule.value)))
+            rules.append(replace(rule, operands=(pulse, sent, rule.value)))
     return model.with_rules(rules)
 
 

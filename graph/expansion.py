@@ -40,6 +40,9 @@ class Expansion:
         expand = Rewriter(visit=lambda _, expr: primitives[expr.op](expr) if expr.op in primitives else expr)
         self.outputs = {port: expand(formula) for port, formula in outputs.items()}
         stated = [rule.map(expand) for rule in stated]
+        # A block's own reset follows what arrives with it, or a spike could hide that the condition fell.
+        own_events = dependents((rule.operands[1] for rule in stated if rule.kind is Kind.RESET), self.pulses)
+        stated.sort(key=lambda rule: rule.kind is Kind.RESET and rule.operands[1] in own_events)
         self.rules = stated + self.rules
         self._rearm_conditions()
         if "enable" in given:

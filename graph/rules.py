@@ -10,8 +10,6 @@ from ..compiler.expr import Expr, Variable
 
 # The name of a WHEN rule that also fires if its condition is true at t = 0.
 AT_START = "at start"
-# The name of an EMIT rule that waits for the outputs of its tick.
-AFTER_OUTPUTS = "after outputs"
 
 
 class Kind(enum.Enum):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import reduce
 from operator import or_
 
@@ -16,7 +16,7 @@ from ..compiler.program import assign, if_, let, while_
 from ..compiler.rewrite import Rewriter, substitute
 from ..compiler.spikes import as_increment
 from ..graph.model import Model
-from ..graph.rules import AFTER_OUTPUTS, AT_START, Kind, Rule
+from ..graph.rules import AT_START, Kind, Rule
 from .faults import Faults, keeps_non_finite
 from .queues import Queue
 from .rebounds import Rebounds
@@ -77,59 +77,50 @@ class Events:
         self.at_instant = Rewriter({model.t: model.now, **self.silent, **self.totals})
         self.rebounds = Rebounds(model, self.whens, self.in_round)
 
-        held = {rule.target for rule in model.of(Kind.HOLD)}
-        self.late_emits = [
-            rule
-            for rule in self.emits
-            if rule.name == AFTER_OUTPUTS or not held.isdisjoint(variables_in([rule.value]))
-        ]
-        self.follows_ticks = bool(self.late_emits) or not held.isdisjoint(
-            _read_by([*self.whens, *self.latches])
-        )
         # Set whenever a reset changes the state under the solver's feet.
         self.on_reset: dict[Variable, bool] = {}
 
-    def settle(self, *, after_ticks: bool = False, may_be_first: bool = False) -> None:
-        # Outputs that take their first values at t = 0 do not make a condition turn true.
-        allowed = self.model.now > 0 if after_ticks and may_be_first else constant(True)
-        emits = [rule for rule in self.emits if after_ticks or rule not in self.late_emits]
+    def settle(self, watches: Collection[Rule], *, with_arrivals: bool) -> None:
+        """Settle these latches and events, and `with_arrivals` those that come out of delays."""
+        watches, queues = set(watches), self.queues if with_arrivals else []
+        firing = {rule.target for rule in watches} | {queue.pulse for queue in queues}
+        resets = [rule for rule in self.resets if not firing.isdisjoint(variables_in([rule.operands[1]]))]
         assign(dict.fromkeys(self.pulses, 0), fresh=True)
-        unsettled = self._detect(emits, allowed)
+        unsettled = self._detect(watches, queues, firing)
         if unsettled.op == "constant":
             return
         again, rounds = let(unsettled), let(0.0)
         with while_(again & self.faults.none):
-            self._reset()
-            assign({again: self._detect(emits, constant(True)), rounds: rounds + 1})
+            self._reset(resets)
+            assign({again: self._detect(watches, queues, firing), rounds: rounds + 1})
             with if_(again & (rounds > MOST_ROUNDS)):
-                for pulse in self.reacting:
+                for pulse in filter(firing.__contains__, self.reacting):
                     self.faults.note(pulse, pile_up(pulse.origin))
                 self.faults.note(again, pile_up(self.latches[0].target.origin if self.latches else None))
 
-    def _detect(self, emits: list[Rule], allowed: Expr) -> Expr:
+    def _detect(self, watches: set[Rule], queues: list[Queue], firing: set[Variable]) -> Expr:
         """One round. Returns whether another is needed."""
-        now, before = self.model.now, [let(rule.target) for rule in self.latches if self.latches_loop]
-        for rule in self.latches:
+        latches, whens, emits = (
+            [r for r in rules if r in watches] for rules in (self.latches, self.whens, self.emits)
+        )
+        before = [let(rule.target) for rule in latches if self.latches_loop]
+        for rule in latches:
             memory, on, off = map(self.in_round, rule.operands)
             assign({rule.target: on | (memory & ~off)})
         pulses, memories = {}, {}
-        for rule in self.whens:
+        for rule in whens:
             _, memory, holds = map(self.in_round, rule.operands)
             # Memory starts false, so it means "was true" for an event that may fire at the start.
-            fires, kept = (
-                (holds & ~memory, holds) if rule.name == AT_START else (holds & memory & allowed, ~holds)
-            )
+            fires, kept = (holds & ~memory, holds) if rule.name == AT_START else (holds & memory, ~holds)
             pulses[rule.target], memories[rule.operands[1]] = fires, kept
         for rule in emits:
-            ticks, sent = self.model.clocks[rule.clock or 0].ticks(now), rule.operands[1]
-            pulses[rule.target], memories[sent] = (
-                where(ticks & ~sent, self.at_instant(rule.value), 0),
-                sent | ticks,
-            )
+            ticks, sent = self.model.clocks[rule.clock or 0].ticks(self.model.now), rule.operands[1]
+            pulses[rule.target] = where(ticks & ~sent, self.at_instant(rule.value), 0)
+            memories[sent] = sent | ticks
         new = {pulse: let(value) for pulse, value in pulses.items()}
         assign(memories)
         assign(new, fresh=True)
-        for queue in self.queues:
+        for queue in queues:
             queue.deliver()
         assign({total: total | p if p.kind is bool else total + p for p, total in self.totals.items()})
         self.publish(self.in_round)
@@ -139,14 +130,16 @@ class Events:
                 assign({queue.waiting: queue.waiting + sizes})
         for sinks, origin in self.rebounds.sinking():
             self.faults.note(sinks, pile_up(origin))
-        flips = (old ^ rule.target for old, rule in zip(before, self.latches, strict=False))
-        return any_of([*self.reacting, *flips, *(queue.is_due for queue in self.queues)])
+        flips = (old ^ rule.target for old, rule in zip(before, latches, strict=False))
+        return any_of(
+            [*filter(firing.__contains__, self.reacting), *flips, *(queue.is_due for queue in queues)]
+        )
 
-    def _reset(self) -> None:
+    def _reset(self, resets: list[Rule]) -> None:
         """Every right-hand side reads the old values, except that changes to one state accumulate."""
-        increments = self._increments()
+        increments = _increments(resets)
         values: dict[Variable, Expr] = {}
-        for rule in self.resets:
+        for rule in resets:
             _, event, value = map(self.in_round, rule.operands)
             if rule.target in values:
                 (value,) = substitute([value], {rule.target: values[rule.target]})
@@ -161,19 +154,18 @@ class Events:
             )
             assign(values | self.on_reset)
 
-    def _increments(self) -> dict[Variable, Expr]:
-        """The states that only collect spikes, and that no other reset reads, can change in place."""
-        readers = Counter(variable for rule in self.resets for variable in variables_in(rule.operands))
-        found = {
-            rule.target: as_increment(*rule.operands) for rule in self.resets if readers[rule.target] == 1
-        }
-        return {state: value for state, value in found.items() if value is not None}
-
     def commit(self) -> None:
         """Send this instant's events down their delays, and forget them."""
         for queue in self.queues:
             queue.send(self.at_instant, self.faults)
         assign(dict.fromkeys((*self.totals.values(), *(rule.operands[1] for rule in self.emits)), 0))
+
+
+def _increments(resets: list[Rule]) -> dict[Variable, Expr]:
+    """The states that only collect spikes, and that no other reset reads, can change in place."""
+    readers = Counter(variable for rule in resets for variable in variables_in(rule.operands))
+    found = {rule.target: as_increment(*rule.operands) for rule in resets if readers[rule.target] == 1}
+    return {state: value for state, value in found.items() if value is not None}
 
 
 def _in_order(latches: list[Rule]) -> tuple[list[Rule], bool]:

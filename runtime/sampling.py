@@ -40,11 +40,11 @@ class Sampling:
     def _ticks(self, clock: int | None) -> Expr:
         return constant(True) if clock is None else self.model.clocks[clock].ticks(self.model.now)
 
-    def compute_outputs(self) -> None:
-        """Only to be run when some clock ticks."""
-        holds = [rule for rule in self.model.of(Kind.HOLD) if rule not in self.deferred]
-        for clock, rules in groupby(_by_stage(holds), lambda rule: rule.clock):
-            with if_(self._ticks(clock) if len(self.used) > 1 else True):
+    def compute_outputs(self, holds: list[Rule], *, some_tick: bool) -> None:
+        """`some_tick` says that some clock is known to tick."""
+        holds = [rule for rule in holds if rule not in self.deferred]
+        for clock, rules in groupby(_by_clock(holds), lambda rule: rule.clock):
+            with if_(True if some_tick and len(self.used) == 1 else self._ticks(clock)):
                 for rule in rules:
                     assign({rule.target: self.at_instant(rule.value)})
 
@@ -112,7 +112,7 @@ def _only_shown(model: Model) -> list[Rule]:
     return [rule for rule in holds if rule.value in stepped and rule.value.size > 64]
 
 
-def _by_stage(holds: list[Rule]) -> list[Rule]:
+def _by_clock(holds: list[Rule]) -> list[Rule]:
     """The same order of dependence, with as few changes of clock as it allows."""
     if len({rule.clock for rule in holds}) < 2:
         return holds

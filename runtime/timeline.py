@@ -26,6 +26,7 @@ from .faults import Faults
 from .recorder import Recorder
 from .rings import Rings
 from .sampling import Sampling
+from .stages import stages_of
 from .stepping import AdaptiveStepping, FixedStepping
 from .switches import Switches
 from .system import System
@@ -94,6 +95,7 @@ class Timeline:
         self.events = Events(
             model, self.faults, self.rings, list(signals.values()), list(events.values()), publish
         )
+        self.stages = stages_of(model)
         self.in_step = Rewriter(self.events.silent)
         may_defer = manner.is_fixed and not manner.interpolates and not events
         self.sampling = Sampling(
@@ -170,12 +172,18 @@ class Timeline:
         )
 
     def _instant(self, *, may_be_first: bool = False) -> None:
-        """Switches and events settle, sampled blocks that tick compute, and events settle again."""
-        self.events.settle()
-        with if_(self.sampling.any_tick):
-            self.sampling.compute_outputs()
-            if self.events.follows_ticks:
-                self.events.settle(after_ticks=True, may_be_first=may_be_first)
+        """Switches and events settle. Then sampled blocks that tick compute, and what they move settles."""
+        first, *later = self.stages
+        # Until a sampled output has its first value, nothing that reads it may act.
+        ready = (
+            [] if may_be_first else [r for stage in later for r in stage.watches if r.kind is not Kind.EMIT]
+        )
+        self.events.settle([*first.watches, *ready], with_arrivals=True)
+        with if_(self.sampling.any_tick | may_be_first):
+            for stage in self.stages:
+                if stage is not first:
+                    self.events.settle(stage.watches, with_arrivals=False)
+                self.sampling.compute_outputs(stage.holds, some_tick=not may_be_first)
         self.sampling.check()
         self.delays.check(self.faults, self.sampling.any_tick | self._is_at_jump())
 

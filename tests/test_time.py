@@ -286,15 +286,18 @@ def test_a_delayed_event_has_the_size_that_it_came_with(run, solver):
     assert_array_equal(run(d, until=2.5, **solver).events["delay.y"].size, [1, 0.5, 0.25])
 
 
-def test_a_restart_that_follows_a_tick_shows_the_initial_state_next(run):
+@pytest.mark.parametrize(
+    ("watched", "shown"), [("hold", [1, 2, 3, 1, 2, 3, 4]), ("rows", [1, 2, 3, 1, 2, 3, 1])]
+)
+def test_a_restart_that_a_tick_causes_skips_no_row(run, watched, shown):
     d = diagram(
-        "t>hold hold>watch watch>rows.restart",
+        f"t>hold {watched}>watch watch>rows.restart",
         t=block("Time"),
         hold=block("Hold"),
-        watch=block("Crossing", level=2.5),
+        watch=block("Crossing", level=2.5, direction="rising"),
         rows=block("Sequence", values=[1, 2, 3, 4, 5]),
     )
-    assert_array_equal(run(d, until=6, dt=1)["rows.y"], [1, 2, 3, 4, 1, 2, 3])
+    assert_array_equal(run(d, until=6, dt=1)["rows.y"], shown)
 
 
 def test_a_frozen_sequence_does_not_run_out(run):
@@ -376,3 +379,46 @@ def test_of_copies_that_take_their_own_steps_the_earliest_failure_is_named():
 def test_a_comparison_of_bitwise_operands_is_refused():
     with pytest.raises(bw.DiagramError, match="bracket"):
         diagram(k=equations("y = t > 1 & t < 3"))
+
+
+def test_nothing_acts_on_a_sampled_output_before_its_first_value(run):
+    d = diagram(
+        "five>area.high zero>area five>cell.threshold zero>cell five>k.x",
+        five=block("Sequence", values=[5], end="hold", period=1),
+        zero=block("Constant", value=0),
+        area=block("Integrator", initial=3),
+        cell=block("LeakyIntegrateAndFire", tau=1, initial=0.5, reset=-1),
+        k=equations("y = latch(x < 1, x > 9)", inputs=["x"]),
+    )
+    result = run(d, until=2, dt=1)
+    assert_array_equal(result["area.y"], 3)
+    assert not result["k.y"].any()
+    assert not len(result.events["cell.fired"])
+
+
+def test_training_stops_when_the_error_is_small(run):
+    d = diagram("one>lms one>lms.target", one=block("Constant", value=1), lms=block("LMSLayer", rate=0.1))
+    assert run(d, until=300, dt=1, stop="abs(lms.error) < 1e-3").t[-1] == np.ceil(np.log(1e-3) / np.log(0.9))
+
+
+def test_latches_and_events_between_sampled_blocks_add_no_delay(run):
+    d = diagram(
+        "rows>relay relay>line line.y[0]>watch watch>seen",
+        rows=block("Sequence", values=[0, 2, 2, -2, -2]),
+        relay=block("Relay", low=-1, high=1),
+        line=block("TappedDelayLine", taps=2),
+        watch=block("Crossing", level=0.5),
+        seen=block("Hold"),
+    )
+    result = run(d, until=4, dt=1)
+    assert_array_equal(result["line.y"].T, [[0, 1, 1, 0, 0], [0, 0, 1, 1, 0]])
+    assert_array_equal(result["seen.y"], [0, 1, 0, 1, 0])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_spike_that_arrives_as_a_neuron_fires_does_not_silence_it(run, order):
+    lines = ["when v >= 1: v = 0; count = count + 1", "on x: v = v + 1.5"][::order]
+    d = diagram(
+        "clock>k", clock=block("Clock", period=1, start=1), k=equations("d/dt v = 1", *lines, inputs=["x"])
+    )
+    assert_array_equal(run(d, until=4, dt=1, solver="euler")["k.count"], [0, 1, 2, 3, 4])
