@@ -23,6 +23,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in (*COMPARISONS, *ALSO_FOR_INTS, *LOGIC, *FLOAT_FUNCTIONS)},
     "logical_not": np.logical_not,
     "where": np.where,
+    "multiply_add": lambda a, b, c: a * b + c,
     "to_float": lambda x: np.asarray(x, float),
     "to_int": lambda x: np.asarray(x).astype(int),
     "shift_right": lambda x, bits: (np.asarray(x).view(np.uint64) >> np.uint64(bits)).view(int),
@@ -76,6 +77,11 @@ def _simplified(op: str, args: Sequence[Expr], kind: type) -> Expr | None:
         return last if args[1] is last else None
     if op in ("negative", "logical_not") and first.op == op:
         return first.args[0]
+    if op == "multiply_add" and first.op == "multiply" and first.shape and not args[1].shape:
+        # Two scalar factors, such as a gain and a step, need only meet the array once.
+        for factor, array in (first.args, first.args[::-1]):
+            if not factor.shape:
+                return multiply_add(array, factor * args[1], last)
     if op in ("subtract", "divide"):
         return first if is_constant(last, op == "divide") else None
     for one, other in ((first, last), (last, first)):
@@ -133,6 +139,11 @@ def apply(op: str, *values: Operand, attr: Hashable = None) -> Expr:
 def where(condition: Operand, yes: Operand, no: Operand) -> Expr:
     kind = common_kind((yes, no))
     return elementwise("where", [cast(condition, bool), cast(yes, kind), cast(no, kind)], kind)
+
+
+def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
+    """a * b + c, which machine code rounds once. A plain product and sum are never fused."""
+    return elementwise("multiply_add", [cast(value, float) for value in (a, b, c)], float)
 
 
 def logical_not(value: Operand) -> Expr:

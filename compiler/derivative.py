@@ -16,6 +16,7 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     "add": (lambda y, a, b: 1, lambda y, a, b: 1),
     "subtract": (lambda y, a, b: 1, lambda y, a, b: -1),
     "multiply": (lambda y, a, b: b, lambda y, a, b: a),
+    "multiply_add": (lambda y, a, b, c: b, lambda y, a, b, c: a, lambda y, a, b, c: 1),
     "divide": (lambda y, a, b: 1 / b, lambda y, a, b: -y / b),
     "negative": (lambda y, x: -1,),
     "absolute": (lambda y, x: np.copysign(1, x),),

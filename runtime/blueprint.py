@@ -42,7 +42,7 @@ FEWEST_SPLIT = {"fixed": 256, "adaptive": 24}
 # A member of a sweep with this many numbers in its state fills the vectors by itself.
 LARGEST_IN_LANES = 256
 
-OPTIONAL_LOWERINGS = [lowering.specialise_products, lowering.multiply_by_reciprocals]
+OPTIONAL_LOWERINGS = [lowering.specialise_products, lowering.tighten_derivatives]
 
 
 @dataclass(frozen=True)

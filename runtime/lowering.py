@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import islice
 
-from ..compiler.arithmetic import CORNER, SMOOTH, apply
+from ..compiler.arithmetic import CORNER, SMOOTH, apply, multiply_add
 from ..compiler.expr import Expr, Role, Variable, walk
-from ..compiler.movement import unspread
+from ..compiler.movement import broadcast_to, unspread
 from ..compiler.panels import panel_product
 from ..compiler.rewrite import Rewriter, inherit_origin, remake
 from ..compiler.spikes import spike_product
@@ -59,26 +59,31 @@ def specialise_products(model: Model) -> Model:
     return model.rewritten(Rewriter(visit=visit))
 
 
-def multiply_by_reciprocals(model: Model) -> Model:
-    """In the terms of derivatives, divide by parameters once rather than at every step."""
+def tighten_derivatives(model: Model) -> Model:
+    """In the terms of derivatives, multiply by a parameter's reciprocal, and fuse products with sums."""
     rates = [rule.value for rule in model.of(Kind.DERIVATIVE)]
     static, terms, order = static_nodes(rates), set(rates), walk(rates)
-    # Only where nothing but sums and products follow: a comparison could tell the two apart.
+    # Only where nothing but sums and products follow: a comparison could tell the two forms apart.
     for expr in reversed(order):
         if expr in terms and expr.op in _TERMS:
             terms.update(expr.args[expr.op == "where" :])
     changed: dict[Expr, Expr] = {}
     for expr in order:
-        if expr in terms and expr.args and expr not in static:
+        if expr in terms and expr.op in _TERMS and expr not in static:
             args = [changed.get(arg, arg) for arg in expr.args]
-            if expr.op == "divide" and expr.args[1] in static:
-                changed[expr] = inherit_origin(
-                    args[0] * inherit_origin(1 / args[1], expr.origin), expr.origin
-                )
-            elif not changed.keys().isdisjoint(expr.args) and expr.op in _TERMS:
-                changed[expr] = inherit_origin(remake(expr, args), expr.origin)
+            changed[expr] = inherit_origin(_tightened(expr, args, static), expr.origin)
     rules = (r.map(lambda e: changed.get(e, e)) if r.kind is Kind.DERIVATIVE else r for r in model.rules)
     return model.with_rules(rules)
+
+
+def _tightened(expr: Expr, args: list[Expr], static: set[Expr]) -> Expr:
+    if expr.op == "divide" and expr.args[1] in static:
+        return args[0] * inherit_origin(1 / args[1], expr.origin)
+    if expr.op == "add":
+        for product, other in (args, args[::-1]):
+            if product.op == "multiply" and product not in static:
+                return broadcast_to(multiply_add(product.args[0], product.args[1], other), expr.shape)
+    return remake(expr, args)
 
 
 def hoist_static(model: Model) -> tuple[Model, dict[Variable, Expr]]:

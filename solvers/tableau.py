@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.arithmetic import apply, maximum
+from ..compiler.arithmetic import apply, maximum, multiply_add
 from ..compiler.expr import Array, Expr
 from ..errors import DiagramError
 from .stepper import Proposal, Stepper, System
@@ -80,10 +80,12 @@ class Tableau(Stepper):
     def propose(self, system: System, t: Expr, x: Vector, slope: Vector, h: Expr) -> Proposal:
         points, slopes = [x], [slope]
         for row in self.a:
-            points.append((x + combination(row, slopes) * h).kept())
+            points.append(combination(row, slopes).map(multiply_add, h, x).kept())
             slopes.append(system.derivative(t + round(sum(row), 14) * h, points[-1]))
         last_is_end = bool(self.a) and (*self.a[-1], 0) == self.b
-        proposal = Proposal(points[-1] if last_is_end else x + combination(self.b, slopes) * h)
+        proposal = Proposal(
+            points[-1] if last_is_end else combination(self.b, slopes).map(multiply_add, h, x)
+        )
         if last_is_end:
             proposal.end_slope = slopes[-1]
         if self.dense:

@@ -15,7 +15,7 @@ from .code import TYPES, Cell, Code, Pointer, Value
 from .operations import OPERATIONS, combine, operate
 from .places import Place
 
-WAYS = 4
+WAYS, LIGHT = 4, 24
 
 
 class Surroundings(Protocol):
@@ -96,8 +96,8 @@ def write_loop(
     with ExitStack() as outer:
         index = {a: outer.enter_context(code.range(n)) for a, n in enumerate(shape) if a != lane and n > 1}
         along = [expr for expr in reductions if expr.attr[1] == lane]
-        # A long, light sum would wait on each addition, so several run side by side.
-        ways = WAYS if along and len(members) <= WAYS and length >= 4 * WAYS * code.width else 1
+        # A long, light loop is unrolled. Sums then run side by side, instead of waiting on each addition.
+        ways = WAYS if len(members) <= LIGHT and length >= (4 if along else 12) * WAYS * code.width else 1
         totals = [
             {expr: code.cell(IDENTITIES[expr.attr[0]], TYPES[expr.kind], code.width) for expr in along}
             for _ in range(ways)

@@ -38,6 +38,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
+    "multiply_add": _intrinsic("fmuladd"),
     "divide": operator.truediv,
     "negative": operator.neg,
     "absolute": abs,

@@ -83,15 +83,22 @@ done:
 Body = Callable[[Code, Value, Sequence[Pointer]], None]
 
 
+def _turn(code: Code) -> Value:
+    box = Pointer(code.argument("scratch", "ptr"), "i64")
+    box[BACKWARDS] = backwards = box[BACKWARDS] ^ 1
+    return backwards.differs(0)
+
+
 def for_each(code: Code, count: int, work: int, pointers: Sequence[Pointer], body: Body) -> None:
     """Write `body(code, i, pointers)` for each i below `count`, in any order and on any thread.
 
-    `work` is about the number of products in all. Every other time a long loop runs backwards, to
+    `work` is about the number of products in all. Every other time the loop runs backwards, to
     start on the data that the cache still holds.
     """
     if work < LEAST_SHARED:
+        turn = _turn(code)
         with code.range(count) as i:
-            body(code, i, pointers)
+            body(code, code.select(turn, count - 1 - i, i), pointers)
         return
     name, job = f"job{len(code.definitions)}", Code(code.definitions, code.width)
     box, share = Pointer(job.argument("box", "ptr"), "i64"), job.argument("share", "i64")
@@ -105,5 +112,5 @@ def for_each(code: Code, count: int, work: int, pointers: Sequence[Pointer], bod
     box = Pointer(code.argument("scratch", "ptr"), "i64")
     for position, pointer in enumerate(pointers):
         box.of("ptr")[POINTERS + position] = pointer.address
-    box[BACKWARDS] ^= 1
+    _turn(code)
     code.line(f"call void @share({box.address}, ptr @{name}, {box[HELPERS]})")
