@@ -15,7 +15,7 @@ from .code import TYPES, Cell, Code, Pointer, Value
 from .operations import OPERATIONS, combine, operate
 from .places import Place
 
-WAYS, LIGHT = 4, 24
+WAYS = 4
 
 
 class Surroundings(Protocol):
@@ -97,7 +97,8 @@ def write_loop(
         index = {a: outer.enter_context(code.range(n)) for a, n in enumerate(shape) if a != lane and n > 1}
         along = [expr for expr in reductions if expr.attr[1] == lane]
         # A long, light loop is unrolled. Sums then run side by side, instead of waiting on each addition.
-        ways = WAYS if len(members) <= LIGHT and length >= (4 if along else 12) * WAYS * code.width else 1
+        most_members, fewest_vectors = (4, 16) if along else (24, 48)
+        ways = WAYS if len(members) <= most_members and length >= fewest_vectors * code.width else 1
         totals = [
             {expr: code.cell(IDENTITIES[expr.attr[0]], TYPES[expr.kind], code.width) for expr in along}
             for _ in range(ways)
