@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 BITS = {"double": 64, "i64": 64, "i32": 32, "i16": 16, "i8": 8, "i1": 1}
+# In instructions. Only a long function has its blocks cut short.
+LONG_FUNCTION, LONGEST_BLOCK = 4000, 300
 TYPES = {float: "double", int: "i64", bool: "i1"}
 
 
@@ -133,9 +135,10 @@ class Value:
         """LLVM's reduction `op` of an integer or boolean vector."""
         if self.lanes == 1:
             return self
-        neutral = self.code.constant(op == "and", self.element, self.lanes)
-        whole = self.shuffle((min(i, self.lanes) for i in range(power_of_two(self.lanes))), neutral)
-        return self.code.call(f"llvm.vector.reduce.{op}.{whole.suffix}", self.element, 1, whole)
+        if self.element == "i1":
+            bits = self.code.emit(f"i{self.lanes}", 1, f"bitcast {self} to i{self.lanes}")
+            return bits.equals(-1) if op == "and" else bits.differs(0)
+        return self.code.call(f"llvm.vector.reduce.{op}.{self.suffix}", self.element, 1, self)
 
 
 @dataclass(frozen=True)
@@ -244,7 +247,7 @@ class Code:
         self.definitions, self.width = definitions, width
         self.allocations: list[str] = []
         self.lines: list[str] = []
-        self.count = 0
+        self.count = self._block_start = 0
 
     def text(self, heading: str) -> str:
         return "\n".join([f"define {heading} {{", *self.allocations, *self.lines, "ret void\n}"])
@@ -259,7 +262,15 @@ class Code:
     def emit(self, element: str, lanes: int, instruction: str) -> Value:
         result = "%" + self.name()
         self.lines.append(f"{result} = {instruction}")
+        if self.count > LONG_FUNCTION and self.count - self._block_start > LONGEST_BLOCK:
+            self._break_block()
         return Value(self, element, lanes, result)
+
+    def _break_block(self) -> None:
+        """LLVM's time grows faster than a block's length, and it would undo a plain jump."""
+        self._block_start = self.count
+        with self.if_(self.emit("i1", 1, "icmp eq ptr %scratch, null")):
+            self.line("ret void\n" + self.name() + ":")
 
     def argument(self, name: str, element: str) -> Value:
         return Value(self, element, 1, "%" + name)
@@ -313,6 +324,7 @@ class Code:
         return cell
 
     def _branch(self, condition: Value, yes: str, no: str, then: str) -> None:
+        self._block_start = self.count
         self.line(f"br {condition}, label %{yes}, label %{no}\n{then}:")
 
     @contextmanager

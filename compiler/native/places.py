@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..expr import Shape
+from ..layout import round_up
 from ..movement import Map, positions
 from ..program import Append
-from .code import Pointer, Value
+from .code import Pointer, Value, power_of_two
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Place:
         offsets = positions(shape, 0, self.strides).ravel()
         first, span = int(offsets.min()), int(np.ptp(offsets)) + 1
         if self.pointer.address.lanes == 1 and span <= 2 * offsets.size:
-            return (self.pointer + first).load(span).shuffle(offsets - first)
+            # LLVM would load an odd length in scraps, and the slack after every array allows whole vectors.
+            return (self.pointer + first).load(_whole_vectors(span, self.pointer)).shuffle(offsets - first)
         return (self.pointer + self.pointer.address.code.table(offsets, "i64")).load()
 
     def store(self, shape: Shape, value: Value, mask: Value | None = None) -> None:
@@ -53,6 +55,10 @@ class Place:
             mask = mask.shuffle(order) if mask and mask.lanes > 1 else mask
             return (self.pointer + int(offsets.min())).store(value.shuffle(order), mask)
         return (self.pointer + value.code.table(offsets, "i64")).store(value, mask)
+
+
+def _whole_vectors(length: int, pointer: Pointer) -> int:
+    return min(power_of_two(length), round_up(length, pointer.address.code.width))
 
 
 def append(effect: Append, targets: list[Place], mask: Value, entries: list[Value]) -> None:
