@@ -6,6 +6,7 @@ Usage: python benchmarks/shipped.py
 import subprocess
 import sys
 import time
+from functools import partial
 
 import blockwire as bw
 from blockwire.graph.files import shipped
@@ -28,10 +29,8 @@ def report(label, name, **settings):
 if __name__ == "__main__":
     for name in shipped():
         report(name, name)
-        command = [sys.executable, "-m", "blockwire", "run", name]
-        print(
-            f"   command {1e3 * seconds(lambda c=command: subprocess.run(c, capture_output=True, check=True)):5.0f} ms"
-        )
+        command = partial(subprocess.run, [sys.executable, "-m", "blockwire", "run", name])
+        print(f"   command {1e3 * seconds(partial(command, capture_output=True, check=True)):5.0f} ms")
     for solver in bw.solvers.SOLVERS:
         report(f"pulsed-neuron, {solver}", "pulsed-neuron", solver=solver)
         print()

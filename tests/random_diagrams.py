@@ -131,6 +131,17 @@ class Maker:
         others = [block(name, **self.clock()) for name in ("Hold", "UnitDelay")]
         self.add([delay, *others, block("PropagationSection", tau=self.number())][kind - 1], vector, x=x)
 
+    def library(self):
+        x, vector = self.pick(self.signals)
+        options = [
+            block("Relay", low=self.number(-0.4, 0), high=self.number(0.1, 0.6)),
+            block("Filter", b=[0.3, self.number()], a=[1, -0.4], **self.clock()),
+            block("TransferFunction", num=[self.number(), 1], den=[0.1, 0.5, 1]),
+            block("Lookup", points=[-1.013, 0.117, 0.931], values=[self.number(), 0, self.number()]),
+            block("Integrator", low=-self.number(0.1, 0.3), high=self.number(0.1, 0.3)),
+        ]
+        self.add(self.pick(options), vector, x=x)
+
     def event(self):
         x, vector = self.pick(self.signals)
         kind = self.rng.integers(3)
@@ -185,6 +196,7 @@ class Maker:
             self.state,
         ]
         moves += [self.memory, self.memory, self.event, self.synapse, self.synapse, self.loop, self.subsystem]
+        moves += [self.library, self.library]
         for _ in range(count):
             self.pick(moves)()
         for target, vector in self.fed_back:
