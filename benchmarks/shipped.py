@@ -5,20 +5,15 @@ Usage: python benchmarks/shipped.py
 
 import subprocess
 import sys
-import time
 from functools import partial
+from timeit import repeat
 
 import blockwire as bw
 from blockwire.graph.files import shipped
 
 
 def seconds(run, repeats=1):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - started)
-    return min(times)
+    return min(repeat(run, number=1, repeat=repeats))
 
 
 def report(label, name, **settings):

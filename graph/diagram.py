@@ -290,6 +290,8 @@ def as_block(thing: Any) -> Block:
         return block_type(name)(**given)
     if isinstance(thing, type) and issubclass(thing, Block):
         raise DiagramError(f"{thing.__name__} is a type. Call it to make a block: {thing.__name__}()")
+    if hasattr(thing, "to_ss"):
+        raise DiagramError("make a block of a scipy.signal system with blockwire.blocks.from_scipy(system)")
     if callable(thing):
         return block_type("Function")(function=thing)
     raise DiagramError(f"{thing!r} is not a block")

@@ -183,6 +183,9 @@ class _Tracer:
 
     def wanted_shapes(self) -> dict[str, Shape]:
         controls = [self.given[name].shape for name in ("restart", "enable") if name in self.given]
+        for name, shape in self.shapes.items():
+            if any(0 < len(control) < len(shape) for control in controls):
+                raise ValueError(f"restart and enable must be scalars, or have the shape {shape} of '{name}'")
         shapes = {name: common_shape(shape, *controls) for name, shape in self.shapes.items()}
         for rule in self.rules:
             if rule.kind in (Kind.DERIVATIVE, Kind.NEXT, Kind.RESET):

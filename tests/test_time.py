@@ -422,3 +422,11 @@ def test_a_spike_that_arrives_as_a_neuron_fires_does_not_silence_it(run, order):
         "clock>k", clock=block("Clock", period=1, start=1), k=equations("d/dt v = 1", *lines, inputs=["x"])
     )
     assert_array_equal(run(d, until=4, dt=1, solver="euler")["k.count"], [0, 1, 2, 3, 4])
+
+
+def test_a_vector_that_would_freeze_a_matrix_ambiguously_is_refused():
+    d = diagram(
+        "x>lms x>lms.target x>lms.enable", x=block("Constant", value=[1, 0]), lms=block("LMSLayer", rate=0.1)
+    )
+    with pytest.raises(bw.DiagramError, match=r"'lms'.*enable.*\(2, 2\)"):
+        bw.simulate(d, until=1, dt=1)
