@@ -19,6 +19,7 @@ class PID(SampledIfGivenPeriod):
 
     With a period, the integral takes forward Euler steps and the derivative backward ones.
     If `measured` is wired, the derivative acts on -measured, so that a new set point gives no kick.
+    It cannot see a limit further on, such as a Clip, so give the actuator's limits as `low` and `high`.
     """
 
     x = Input("The error: the set point less the measurement.")

@@ -29,7 +29,11 @@ class Time(Block):
 
 
 class Sequence(SampledBlock):
-    """y = values[k] at tick k"""
+    """y = values[k] at tick k
+
+    Both ends of a run tick, so N rows last until start + (N - 1) period.
+    A WAV file gives only its samples: make the period 1 / its rate, or use TimeSeries.
+    """
 
     values = Parameter("A row for each tick.", rank="table", fixed=True)
     end = Option("What follows the last row.", "error", choices=("error", "hold", "repeat"))
@@ -48,7 +52,10 @@ class Sequence(SampledBlock):
 
 
 class Noise(RandomBlock):
-    """y = mean + std times a standard normal number, drawn at each tick and held"""
+    """y = mean + std times a standard normal number, drawn at each tick and held
+
+    For a noisy sensor, wire the true signal to `mean`. std is that of one sample, whatever the period.
+    """
 
     std = Parameter("The standard deviation.", 1, at_least=0)
     mean = Parameter("The mean.", 0)

@@ -12,7 +12,7 @@ __all__ = ["ExponentialSynapse", "HodgkinHuxley", "Izhikevich", "LeakyIntegrateA
 class LeakyIntegrateAndFire(Block):
     """tau dy/dt = x - y. At `threshold` it fires, and y stays at `reset` for a time `refractory`."""
 
-    x = Input()
+    x = Input("The potential that y tends to: the resting potential plus the input, in the units of y.")
     tau = Parameter("The membrane's time constant.", above=0)
     threshold = Parameter("It fires as y reaches this, or if it starts there.", 1)
     reset = Parameter("y after firing.", 0)

@@ -20,6 +20,7 @@ class TimeSeries(Block):
     """y = a file's values at its times, linear in between, and held before the first and after the last
 
     Every solver lands on each of the times, so it misses no feature, however narrow.
+    A WAV file's times are in seconds. Its rate sets no clock: give sampled blocks the period 1 / rate.
     """
 
     file = File("A CSV file with a column of rising times, or a WAV file.")

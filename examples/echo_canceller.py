@@ -15,7 +15,7 @@ from scipy.io import wavfile
 from scipy.signal import lfilter
 
 import blockwire as bw
-from blockwire.blocks import LMSLayer, Sequence, Sum, TappedDelayLine, Weights
+from blockwire.blocks import Filter, LMSLayer, Sum, TappedDelayLine, TimeSeries
 
 RATE, SAMPLES, TAPS = 8000, 16000, 128
 TIMES = np.arange(SAMPLES) / RATE
@@ -33,26 +33,21 @@ def synthesise(path: Path, nearby: np.ndarray | float, seed: int) -> None:
     wavfile.write(path, RATE, np.rint(2**15 * np.column_stack([played, heard])).astype(np.int16))
 
 
-def listening_to(recording: Path, title: str) -> bw.Diagram:
-    """What both diagrams start from: the recording, and the loudspeaker's recent past."""
-    d = bw.Diagram(title, run=RUN)
-    sound = d.add("sound", Sequence({"file": recording}))
-    d.add("line", TappedDelayLine(TAPS), x=sound[0])
-    return d
-
-
 def train(recording: Path, weights: Path) -> None:
-    d = listening_to(recording, "Learning the echo")
-    d.add("lms", LMSLayer(rate=0.5, normalised=True), x=d["line"], target=d["sound"][1])
+    d = bw.Diagram("Learning the echo", run=RUN)
+    sound = d.add("sound", TimeSeries(recording))
+    line = d.add("line", TappedDelayLine(TAPS), x=sound[0])
+    d.add("lms", LMSLayer(rate=0.5, normalised=True), x=line, target=sound[1])
     simulation = bw.Simulation(d, record=["lms.error"])
     simulation.run()
     np.save(weights, simulation.get("lms.weights"))
 
 
 def cancel(recording: Path, weights: Path) -> bw.Result:
-    d = listening_to(recording, "Cancelling the echo")
-    echo = d.add("echo", Weights({"file": weights}), x=d["line"])
-    d.add("clean", Sum("+-"), x1=d["sound"][1], x2=echo)
+    d = bw.Diagram("Cancelling the echo", run=RUN)
+    sound = d.add("sound", TimeSeries(recording))
+    echo = d.add("echo", Filter(b={"file": weights}), x=sound[0])
+    d.add("clean", Sum("+-"), x1=sound[1], x2=echo)
     return bw.simulate(d, record=["sound.y", "clean.y"])
 
 
@@ -61,6 +56,7 @@ def main(folder: Path) -> bw.Result:
     synthesise(folder / "call.wav", nearby=HUM, seed=2)
     train(folder / "training.wav", folder / "echo.npy")
     result = cancel(folder / "call.wav", folder / "echo.npy")
+    wavfile.write(folder / "clean.wav", RATE, result["clean.y"].astype(np.float32))
 
     result.save_plot(
         folder / "echo.png",
