@@ -121,7 +121,9 @@ def _timing(level: Parameters, path: str, name: str, given: Any) -> float:
             job.netlist.assumed_period.append(path)
             value = job.dt
             if value is None:
-                raise DiagramError("needs a value, because the run has no dt for it to default to")
+                raise DiagramError(
+                    "needs a value. It defaults to dt only in a run with dt and no continuous state"
+                )
         number = level.known(0.0 if value is None else value)
         if number.shape:
             raise DiagramError("must be one number. Use a block for each clock")
