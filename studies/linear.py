@@ -68,8 +68,8 @@ def linearize(
     the diagram's own.
     """
     diagram = snapshot_of(diagram)
-    ins = _listed(diagram.inputs if inputs is None else inputs)
-    outs = _listed(diagram.outputs if outputs is None else outputs)
+    ins = _listed("inputs", diagram.inputs if inputs is None else inputs)
+    outs = _listed("outputs", diagram.outputs if outputs is None else outputs)
     own_outputs, diagram = diagram.outputs, with_inputs_at_zero(diagram)
     if isinstance(at, Simulation):
         diagram, settings = diagram.with_parameters(at._changes), {"dt": at.settings.dt, **settings}
@@ -87,7 +87,9 @@ def linearize(
         return _linearized(point, inlets, shown, names)
 
 
-def _listed(names: Any) -> list[str]:
+def _listed(what: str, names: Any) -> list[str]:
+    if not isinstance(names, Port | Iterable):
+        raise DiagramError(f"{what}: must be a name or a list of names, not {names!r:.60}")
     return [str(name) for name in ([names] if isinstance(names, str | Port) else names)]
 
 

@@ -18,10 +18,16 @@ LARGEST_DENSE = 100
 
 
 class Search:
-    """`floor` is the size below which a state counts as zero. `pace` multiplies each rate."""
+    """`floor` is the size below which a state counts as zero. `pace` multiplies each rate.
 
-    def __init__(self, rates: Equations, start: Array, floor: float, pace: Array) -> None:
+    `confine` brings states that have passed a limit back to it.
+    """
+
+    def __init__(
+        self, rates: Equations, start: Array, floor: float, pace: Array, confine: Callable[[Array], Array]
+    ) -> None:
         self.equations, self.start, self.floor, self.pace = rates, start, floor, pace
+        self.confine = confine
         self.best, self.error = start, np.inf
         self.first_rate = abs(self._rates(start)).max()
 
@@ -48,8 +54,11 @@ class Search:
             self.best, self.error = x, error
         return bool(self.error <= ROUNDED_OFF)
 
-    def follow(self, tolerance: float) -> bool:
-        """Roughly along the diagram's own path, which keeps to its basin and conserves its sums."""
+    def follow(self, tolerance: float, visit: Callable[[Array], None] | None = None) -> bool:
+        """Roughly along the diagram's own path, which keeps to its basin and conserves its sums.
+
+        `visit` is shown each point on the way.
+        """
         x, rates, slopes = self.start, self._rates(self.start), self._slopes(self.start)
         # Errors count against the way gone so far, so that even a small start from an unstable state grows.
         gone, age, factored = np.zeros(len(x)), 0, (None, 0.0)
@@ -61,12 +70,14 @@ class Search:
             h = min(h, longest)
             if factored[0] is not slopes or factored[1] != h:
                 solve, factored = _solver(slopes, h), (slopes, h)
-            ahead = x + solve(rates)
+            ahead = self.confine(x + solve(rates))
             new_rates, farther = self._rates(ahead), np.maximum(gone, abs(ahead - self.start))
             size = farther + 1e-3 * farther.max() + 1e-12 * (abs(x) + self.floor)
             error = (abs(solve(new_rates - rates)) / size).max() / (2 * tolerance)
             if error <= 1:
                 x, rates, gone, age = ahead, new_rates, farther, age + 1
+                if visit:
+                    visit(x)
             # A costly Jacobian serves several steps, unless one fails.
             if age > (min(self.equations.cost // 10, 20) if error <= 1 else 0):
                 slopes, age = self._slopes(x), 0
@@ -85,9 +96,9 @@ class Search:
             solve, size = _solver(slopes, np.inf), abs(x) + self.floor
             step = solve(rates)
             for share in 0.5 ** np.arange(30):
-                rates = self._rates(x + share * step)
+                rates = self._rates(ahead := self.confine(x + share * step))
                 if np.linalg.norm(solve(rates) / size) < np.linalg.norm(step / size):
-                    x = x + share * step
+                    x = ahead
                     break
             else:
                 break

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from .. import blocks
 from ..compiler.arithmetic import ROUNDINGS
 from ..compiler.expr import Array, Expr, Role, Variable, dependents, variables_in, walk
 from ..compiler.interpreter import evaluate
@@ -21,6 +23,9 @@ from ..runtime.settings import Settings, as_time
 from .equations import ConvergenceError, Equations, Point, flat, split
 from .settling import Search
 from .sweeping import snapshot_of
+
+# An Integrator's limits, by the names of the resets that keep it within them.
+_LIMITS = {"low": np.maximum, "high": np.minimum}
 
 
 class SteadyState(Mapping[str, Any]):
@@ -132,6 +137,9 @@ class _Rest:
         ]
         self.start = flat(map(point.value, self.unknowns))
         self.is_continuous = flat(np.full(r.target.size, r.kind is Kind.DERIVATIVE) for r in self.rules) > 0
+        self.limits = [
+            r for r in model.of(Kind.RESET) if r.name in _LIMITS and self._is_of(r, blocks.Integrator)
+        ]
         self.triggers = self._triggers()
         conditions = [self.at_rest(condition) for _, condition in self.triggers]
         self.conditions_at_start = Equations(point, conditions, self.unknowns)(self.start)
@@ -146,15 +154,40 @@ class _Rest:
             raise DiagramError(f"there is no steady state, because {origins[0]} {why}")
         self.rates, self.conditions = (Equations(point, f, self.unknowns) for f in (rates, conditions))
 
+        within_limits: dict[Expr, Any] = {unknown: unknown for unknown in self.unknowns}
+        for rule in self.limits:
+            within_limits[rule.target] = _LIMITS[rule.name](
+                within_limits[rule.target], self.at_rest(rule.value)
+            )
+        self._confined = Equations(point, list(within_limits.values()), self.unknowns)
+        self.start = self._confine(self.start)
+        # The search holds the sources at their final values, so it misses what they did before.
+        timed = dependents(watched, [model.now]) if np.isinf(time) else set()
+        self.is_driven = (
+            flat(np.full(u.size, f in timed) for u, f in zip(self.unknowns, rates, strict=True)) > 0
+        )
+        for (rule, _), condition in zip(self.triggers, conditions, strict=True):
+            if condition in timed:
+                raise DiagramError(
+                    f"block '{rule.owner}' may flip a latch or fire an event as the sources change, and the "
+                    "search cannot follow that. Simulate the diagram, or give `t` to hold the sources"
+                )
+
+    def _is_of(self, rule: Rule, block_type: type) -> bool:
+        part = self.point.netlist.parts.get(rule.owner)
+        return part is not None and isinstance(part.block, block_type)
+
+    def _confine(self, x: Array) -> Array:
+        return self._confined(x) if self.limits else x
+
     def at_rest(self, formula: Expr) -> Expr:
         return self.point.between_events([self._undelayed(formula)])[0]
 
     def _triggers(self) -> list[tuple[Rule, Expr]]:
         """What must not change on the way: latches, and the conditions of events that reach a state."""
         model = self.point.model
-        read = set(
-            variables_in(rule.operands[1] for rule in model.of(Kind.RESET, Kind.QUEUE, Kind.HOLD, Kind.NEXT))
-        )
+        readers = set(model.of(Kind.RESET, Kind.QUEUE, Kind.HOLD, Kind.NEXT)) - set(self.limits)
+        read = set(variables_in(rule.operands[1] for rule in readers))
         latches = [(r, r.operands[1] | (r.target & ~r.operands[2])) for r in model.of(Kind.LATCH)]
         for rule in model.of(Kind.EMIT):
             if rule.target in read:
@@ -170,7 +203,7 @@ class _Rest:
             (clock.count for clock in model.clocks), "changes from tick to tick"
         )
         for rule in model.of(Kind.NEXT):
-            if rule.value is rule.target + 1:
+            if rule.value is rule.target + 1 or self._is_of(rule, blocks.Sequence):
                 found[rule.value] = "steps on at every tick. Replace it by a Constant"
         if model.parameters[" seed"] in set(nodes):
             found = dict.fromkeys([model.parameters[" seed"], *found], "is random. Take the noise out")
@@ -200,11 +233,22 @@ class _Rest:
                 "Give another `guess`"
             )
         self.rates.prepare(compiled=is_compiled)
-        search = Search(self.rates, self.start, self.floor, np.ones(self.start.size))
+        self._confined.prepare(compiled=is_compiled and bool(self.limits))
+        self.conditions.prepare(compiled=is_compiled and bool(self.triggers))
+        search = Search(self.rates, self.start, self.floor, np.ones(self.start.size), self._confine)
         if is_guessed and search.newton():
             return search.best
-        if search.follow(0.01):
+        seen = [self.conditions_at_start]
+
+        def note_conditions(x: Array) -> None:
+            if not np.array_equal(now := self.conditions(x), seen[-1]):
+                seen.append(now)
+
+        if search.follow(0.01, note_conditions if self.triggers else None):
+            for before, after in pairwise(seen):
+                self._check_change(before, after)
             self._check_path_is_irrelevant(search.best)
+            self._check_past_is_forgotten(search.best)
         elif not search.newton():
             rates = self.rates(search.best)
             worst = int(abs(rates).argmax())
@@ -219,7 +263,7 @@ class _Rest:
 
     def _check_path_is_irrelevant(self, x: Array) -> None:
         """A search keeps neither the exact path nor the timing of ticks and delays, so try another way."""
-        other = Search(self.rates, self.start, self.floor, np.where(self.is_continuous, 1, 3))
+        other = Search(self.rates, self.start, self.floor, np.where(self.is_continuous, 1, 3), self._confine)
         gaps = abs(other.best - x) if other.follow(0.003) else 0 * x
         gaps = gaps / (np.maximum(abs(x), abs(self.start)) + self.floor)
         if gaps.max() > 1e-5:
@@ -228,9 +272,27 @@ class _Rest:
                 "the exact way there. Simulate the diagram until it rests"
             )
 
+    def _check_past_is_forgotten(self, x: Array) -> None:
+        """An integrator keeps what a pulse gave it. So nudge what sources drive, and see if it returns."""
+        if not self.is_driven.any():
+            return
+        size = np.maximum(abs(x), abs(self.start)) + self.floor
+        # Uneven shares, so that no difference between two states is left as it was.
+        nudge = 1e-3 * size * self.is_driven * np.linspace(1, 2, len(x))
+        for start in (self._confine(x + nudge), self._confine(x - nudge)):
+            other = Search(self.rates, start, self.floor, np.ones(len(x)), self._confine)
+            if other.follow(0.1) and (gaps := abs(other.best - x) / size).max() > 1e-4:
+                raise DiagramError(
+                    f"there are many steady states, and where {self._named(int(gaps.argmax()))} ends depends "
+                    "on what the sources did before they settled. Simulate it, or give `t` to hold them"
+                )
+
     def check_events(self, x: Array) -> None:
+        self._check_change(self.conditions_at_start, self.conditions(x))
+
+    def _check_change(self, earlier: Array, later: Array) -> None:
         like = [condition for _, condition in self.triggers]
-        pairs = zip(split(self.conditions_at_start, like), split(self.conditions(x), like), strict=True)
+        pairs = zip(split(earlier, like), split(later, like), strict=True)
         for (rule, _), (before, after) in zip(self.triggers, pairs, strict=True):
             if (before != after if rule.kind is Kind.LATCH else after > before).any():
                 what = "flips a latch" if rule.kind is Kind.LATCH else "fires an event"

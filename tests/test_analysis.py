@@ -120,6 +120,17 @@ def test_a_dense_network_rests_where_a_long_run_does():
     )
 
 
+@pytest.mark.parametrize("guess", [None, {"i.y": 0.5}, {"i.y": 5}], ids=str)
+def test_an_integrator_rests_at_its_limit(guess):
+    limited = block("Integrator", low=-3, high=1)
+    assert list(
+        bw.steady_state(diagram("c>i", c=block("Constant", value=[2, -1]), i=limited), guess)["i"]
+    ) == [1, -3]
+    wanted = block("Step", time=1, after=[2, 0.25, -7])
+    loop = diagram("r>e.x1 i>e.x2 e>i", r=wanted, e=block("Sum", signs="+-"), i=limited)
+    assert_allclose(bw.steady_state(loop, guess)["i"], [1, 0.25, -3])
+
+
 def lagged(source):
     return diagram("source>lag", source=source, lag=block("PropagationSection", tau=1))
 
@@ -131,6 +142,15 @@ def lagged(source):
         (lagged(block("Time")), "keeps changing with time"),
         (lagged(block("Pulse", start=0, width=1, period=3)), "'source' keeps changing with time"),
         (lagged(block("Noise", period=1)), "'source' is random"),
+        (lagged(block("Sequence", values=[1, 2, 3], period=1, end="repeat")), "'source' steps on"),
+        (
+            system("d/dt x = v", "d/dt v = 1 - x - v / 10", "d/dt n = 0", "when x > 1.5: n = 1"),
+            "fires an event",
+        ),
+        (system("d/dt x = v", "d/dt v = 1 - x - v / 10", "y = latch(x > 1.5, x < -5)"), "flips a latch"),
+        (system("d/dt x = -x", "y = latch(t > 1 and t < 2, x > 5)"), "as the sources change"),
+        (diagram("p>i", p=block("Pulse", start=1, width=1), i=block("Integrator")), "what the sources did"),
+        (system("d/dt x = exp(-t)"), "what the sources did"),
         (system("d/dt v = 2 - v", "when v > 1: v = 0"), "'k' fires an event"),
         (system("d/dt v = 3 * (1 - latch(v > 2, v < 1)) - v"), "flips a latch"),
         (system("d/dt s = -3 * s * i", "d/dt i = 3 * s * i - i", s=1, i=0.01), "many steady states"),
@@ -236,6 +256,7 @@ def test_a_sampled_source_is_only_held():
         (controlled(block("Delay", time=1)), [], "'between' is a delay"),
         (diagram("a>b b>a", a=block("UnitDelay", period=1), b=block("UnitDelay", period=2)), [], "clocks"),
         (system("d/dt x = 1 - sqrt(x)"), [], "k.x has no finite derivative by k.x"),
+        (pendulum(), 3, "inputs: must be a name or a list"),
         (pendulum(), ["k.torq"], "Did you mean 'k.torque'"),
         (lagged(block("Noise", period=1)), ["source.period"], "fixes a shape, a clock"),
     ],
