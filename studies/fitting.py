@@ -67,7 +67,7 @@ def fit(
             diagram, named_arrays("guesses", guesses), t, named_arrays("data", data), sigma, settings
         )
         with within("bounds"):
-            problem.bound({str(name): pair for name, pair in (bounds or {}).items()})
+            problem.bound({} if bounds is None else bounds)
         with within("most_evaluations"):
             most = None if most_evaluations is None else whole_number(most_evaluations)
         problem.check_start()

@@ -77,7 +77,10 @@ class Problem:
         self.measured, self.sigma = measured[self.known], self._sigma(sigma)[self.known]
         if len(self.measured) < len(self.start):
             raise DiagramError(f"{len(self.measured)} values cannot determine {len(self.start)} parameters")
-        self.norm = float(np.linalg.norm(self.measured / self.sigma)) or 1.0
+        # Measured against a large offset, such as a pressure's, any misfit would look like convergence.
+        swings = flat(np.ma.masked_invalid(v).anom(0).filled(0) for v in data.values())[self.known]
+        swing, whole = (float(np.linalg.norm(v / self.sigma)) for v in (swings, self.measured))
+        self.norm = max(swing, 1e-4 * whole) or 1.0
 
     def _sigma(self, sigma: Mapping[Any, Any] | None) -> Array:
         given = dict.fromkeys(self.data, np.ones(())) if sigma is None else named_arrays("sigma", sigma)
@@ -89,12 +92,14 @@ class Problem:
                     Parameter(above=0).check(values)
             return flat(_spread(name, given[name], values.shape) for name, values in self.data.items())
 
-    def bound(self, bounds: Mapping[str, Any]) -> None:
+    def bound(self, bounds: Mapping[Any, Any]) -> None:
+        if not isinstance(bounds, Mapping):
+            raise DiagramError(f"must be a mapping from name to (low, high), not {bounds!r:.60}")
         ranges = {
             leaf.name: [np.full(leaf.shape, -np.inf), np.full(leaf.shape, np.inf)] for leaf in self.leaves
         }
-        for name, pair in bounds.items():
-            if name not in ranges:
+        for key, pair in bounds.items():
+            if (name := str(key)) not in ranges:
                 raise DiagramError(f"'{name}' is not being fitted. {suggest(name, ranges)}")
             if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
                 raise DiagramError(f"{name}: must be (low, high), with None for no bound")

@@ -125,3 +125,14 @@ def test_a_fit_that_does_not_converge_says_so():
 def test_mistakes_are_named(guesses, data, options, message):
     with pytest.raises(bw.DiagramError, match=message):
         bw.fit(lag(), guesses, T, data, **options)
+
+
+def test_a_large_offset_does_not_end_the_search_early():
+    d = diagram(k=equations("d/dt x = -a * x", "z = 1e6 + x", parameters={"a": 1}, initial={"x": 1}))
+    found = bw.fit(d, {"k.a": 1}, T, {"k.z": 1e6 + np.exp(-3 * T)})
+    assert found.parameters["k.a"] == pytest.approx(3, rel=1e-6)
+
+
+def test_bounds_in_the_manner_of_scipy_are_explained():
+    with pytest.raises(bw.DiagramError, match="bounds: must be a mapping"):
+        bw.fit(lag(), GUESSES, T, {"lag.y": T}, bounds=([0, 0], [9, 9]))
