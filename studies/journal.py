@@ -5,23 +5,27 @@ from __future__ import annotations
 import hashlib
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields
+from functools import partial
+from numbers import Number
 from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType
+from typing import Any
 
 import numpy as np
 
 from ..compiler.expr import Array, Expr, Variable, walk
+from ..compiler.routine import HostFunction
 from ..errors import DiagramError
-from ..graph.model import Model
 from ..runtime.archive import Header, read_archive, write_archive
 from ..runtime.identity import Facts, digest, facts_of, text_of
 from ..scope.events import Events
 from ..scope.export import check_format
 from ..scope.result import Result, Statistics
 from ..writing import check_writable
-from .batches import Outcome
+from .batches import Job, Outcome
 from .plan import Plan
 from .summary import Summary, Tally, check_suffix
 
@@ -155,7 +159,7 @@ def _facts(plan: Plan) -> Facts:
         texts[f"the setting {setting.name}"] = text_of(plain)
     texts |= facts_of(plan.diagram, job.netlist, members.values(0)).texts
     derived = {
-        "the code of the blocks": _fingerprint(job.blueprint.whole),
+        "the code of the blocks": _hashed(_fingerprint(group.job) for group in plan.groups),
         "the numbers of other members": digest(
             *(numbers for group in plan.groups[1:] for numbers in group.job.netlist.numbers().values())
         ),
@@ -163,14 +167,55 @@ def _facts(plan: Plan) -> Facts:
     return Facts(texts | derived)
 
 
-def _fingerprint(model: Model) -> str:
+def _hashed(texts: Iterable[str]) -> str:
+    return f"#{hashlib.blake2b(' '.join(texts).encode(), digest_size=8).hexdigest()}"
+
+
+def _fingerprint(job: Job) -> str:
     """Changes when a block's Python code is edited to compute something else."""
+    model = job.blueprint.whole
     hashes: dict[Expr, bytes] = {}
     for expr in walk(model.formulas):
         own = expr.name if isinstance(expr, Variable) else digest(expr.attr) if expr.op == "constant" else ""
-        own = repr(expr.attr) if expr.op in ("view", "reduce") else own
+        own = repr(expr.attr) if expr.op in ("view", "reduce", "take", "assemble", "dot") else own
         hashed = hashlib.blake2b(f"{expr.op} {expr.shape} {own}".encode(), digest_size=8)
         hashed.update(b"".join(hashes[arg] for arg in expr.args))
         hashes[expr] = hashed.digest()
-    together = b"".join(sorted(hashes[formula] for formula in model.formulas))
-    return f"#{hashlib.blake2b(together, digest_size=8).hexdigest()}"
+    texts = sorted(hashes[formula].hex() for formula in model.formulas)
+    # A function that cannot be traced leaves no formula to compare.
+    called = {expr.attr.function for expr in hashes if isinstance(expr.attr, HostFunction)}
+    return _hashed([*texts, *sorted(_hashed(_code_of(function, set())) for function in called)])
+
+
+def _code_of(thing: Any, seen: set[int]) -> Iterator[str]:
+    """A function's instructions, and the numbers and functions that it names in its own module."""
+    parts: list[Any] = []
+    if isinstance(thing, CodeType):
+        yield f"{thing.co_code.hex()} {thing.co_names}"
+        parts = list(thing.co_consts)
+    elif isinstance(thing, FunctionType) and id(thing) not in seen:
+        seen.add(id(thing))
+        named = [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
+        parts = [thing.__code__, thing.__defaults__]
+        parts += [n for n in named if not isinstance(n, FunctionType) or n.__module__ == thing.__module__]
+        for cell in thing.__closure__ or ():
+            with suppress(ValueError):  # It is still empty.
+                parts.append(cell.cell_contents)
+    elif isinstance(thing, partial):
+        parts = [thing.func, *thing.args, *thing.keywords.values()]
+    elif isinstance(thing, tuple):
+        parts = list(thing)
+    elif isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
+        yield digest(thing)
+    elif isinstance(thing, Number | str | BuiltinFunctionType | np.ufunc):
+        yield str(getattr(thing, "__name__", thing))
+    elif callable(thing):
+        # A wrapper, such as a Function block's or np.vectorize, or a method.
+        parts = [getattr(thing, name) for name in ("function", "pyfunc", "__func__") if hasattr(thing, name)]
+    for part in parts:
+        yield from _code_of(part, seen)
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = (name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part))
+    return [*code.co_names, *inner]

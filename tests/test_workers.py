@@ -1,5 +1,6 @@
 """Sweeps on executors and on a real Dask cluster, sweeps that resume, and the command."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -12,6 +13,7 @@ from kit import block, diagram, equations
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blockwire as bw
+from blockwire.blocks import Function
 from blockwire.cli import main
 from blockwire.studies.batches import Job
 
@@ -182,6 +184,34 @@ def test_a_damaged_part_is_run_again_and_another_sweeps_parts_are_left_alone(ran
     resumed = bw.sweep(noisy(), TAUS, out=out, **SETTINGS)
     assert ran == [*range(30, 60), *range(90, 200)]
     assert_same(resumed, bw.sweep(noisy(), TAUS, **SETTINGS))
+
+
+def scaled_sine(k):
+    return lambda x: k * math.sin(x)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([lambda x: math.sin(x)], [lambda x: math.cos(x)]),
+        ([scaled_sine(1)], [scaled_sine(2)]),
+        ([lambda x: x, lambda x: x + x], [lambda x: x, lambda x: x * x]),
+    ],
+    ids=["untraced", "closure", "a later member"],
+)
+def test_a_sweep_does_not_resume_with_an_edited_function(before, after, ran, tmp_path):
+    def run(functions):
+        d = bw.Diagram()
+        d.add("f", Function(functions[0]), x=d.add("c", block("Constant", value=1)))
+        varied = {"f.function": functions, "c.value": np.arange(120)}
+        return bw.sweep(d, varied, grid=True, until=1, keep="final", batch=30, out=tmp_path / "r.npz")
+
+    with pytest.raises(KeyboardInterrupt):
+        run(before)
+    with pytest.raises(bw.DiagramError, match="the code of the blocks"):
+        run(after)
+    assert_allclose(run(before)["f.y"][:, 0], [f(x) for f in before for x in range(120)])
+    assert len(ran) == 120 * len(before)
 
 
 @pytest.mark.parametrize("values", ["1,2,3", "[1, 2, 3]", "linspace(1, 3, 3)", "a.npy"])
