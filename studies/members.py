@@ -104,6 +104,8 @@ def _drawn(distribution: Any, count: int, generator: np.random.Generator) -> Arr
 def _column(values: Any) -> Array:
     if isinstance(values, str | Mapping | set) or not np.iterable(values):
         raise DiagramError(f"needs a list of values or a scipy.stats distribution, not {values!r:.60}")
+    if np.ma.is_masked(values):
+        raise DiagramError("has masked elements. Leave them out, as with .compressed()")
     items = values if isinstance(values, np.ndarray) else list(values)
     if not len(items):
         raise DiagramError("is empty. Give at least one value")

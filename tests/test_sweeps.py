@@ -287,3 +287,9 @@ def test_final_values_have_only_the_events_that_are_named():
         len(bw.sweep(ball(), repeats=2, until=0.44, keep="final", record="floor").events["floor.crossed"])
         == 2
     )
+
+
+def test_masked_values_do_not_pass_for_numbers():
+    d = diagram(c=block("Constant", value=1))
+    with pytest.raises(bw.DiagramError, match="masked"):
+        bw.sweep(d, {"c.value": np.ma.masked_less([1, -999], 0)}, until=1)
