@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import math
+import mmap
+import os
 import struct
+import sys
+import weakref
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +23,7 @@ from ..writing import replacing
 from .progress import progress_bar
 
 ALIGNMENT, COPY_BYTES = 64, 2**22
+MOST_READ_BYTES = 2**20
 # A zip entry's header has this many bytes besides its name: the fixed part, zip64's, and the padding's own.
 ENTRY_BYTES = 30 + 20 + 4
 # Zip readers skip an extra field that they do not know. This is the one that zipalign pads with.
@@ -40,6 +46,23 @@ class _Column:
         description = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
         np.lib.format.write_array_header_1_0(header, description)
         return header.getvalue()
+
+
+def _map(path: Path) -> Any:
+    """A file's bytes, read-only. Python's own maps each hold a file open, and a process may have only 256."""
+    if sys.platform == "win32":
+        return np.memmap(path, np.uint8, "r")
+    libc, size = ctypes.CDLL(None, use_errno=True), path.stat().st_size
+    libc.mmap.restype = ctypes.c_void_p
+    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    with path.open("rb") as file:
+        address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    memory = (ctypes.c_char * size).from_address(address)
+    weakref.finalize(memory, libc.munmap, ctypes.c_void_p(address), ctypes.c_size_t(size)).atexit = False
+    # Through frombuffer, every array holds on to the memory, and none can be made writable.
+    return np.frombuffer(memoryview(memory).toreadonly(), np.uint8)
 
 
 class Spool:
@@ -78,11 +101,15 @@ class Spool:
         return f"{stem}.npy"
 
     def mapped(self) -> dict[str, Array]:
-        """Small arrays are read instead, because each map holds a file open."""
-        return {
-            name: np.asarray(np.load(self.folder / column.file_name, "r" if column.size > 2**20 else None))
-            for name, column in self._columns.items()
-        }
+        """Small arrays are read instead, because a process may have only so many maps."""
+        arrays = {}
+        for name, column in self._columns.items():
+            path = self.folder / column.file_name
+            if column.size > MOST_READ_BYTES:
+                arrays[name] = np.ndarray(column.shape, column.dtype, _map(path), len(column.header()))
+            else:
+                arrays[name] = np.load(path)
+        return arrays
 
     def packed(self, path: Path) -> dict[str, Array]:
         """Copy the arrays into an .npz file, and map them from there."""

@@ -1,6 +1,7 @@
 """Recordings that go to disk as they are made."""
 
 import errno
+import gc
 import shutil
 import signal
 import tracemalloc
@@ -161,3 +162,21 @@ def test_file_names_suit_every_file_system(tmp_path):
     shutil.copytree(result.path, "copy")
     assert sorted(read(tmp_path / "copy")) == ["k.A+", "k.a", "k.a[1~]", "t"]
     assert_array_equal(result["k.A"], -result.t)
+
+
+def test_more_ports_are_mapped_than_files_may_be_open(monkeypatch):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr("blockwire.scope.spool.MOST_READ_BYTES", 0)
+    d, limits = diagram(wave=block("Sine", omega=np.arange(300))), resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        result = bw.simulate(
+            d, until=1, record_every=0.1, record=[f"wave.y[{i}]" for i in range(300)], out="r"
+        )
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    t, last = result.t, result["wave.y[299]"][1:]
+    del result
+    gc.collect()
+    assert_allclose(last, np.sin(299 * t[1:]), atol=1e-12)
+    assert not last.flags.writeable
