@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..scope.result import Result
 
 _HELP = {
-    "out": "Save the recording as .npz or .csv, or with no suffix as a folder of .npy files.",
+    "out": "Save the recording as .npz or .csv, or for a run with no suffix as a folder of .npy files.",
     "plot": "Save a plot as .png, .svg or .pdf.",
     "report": "Save one .html page with the drawing, plots that zoom, and statistics.",
 }
