@@ -114,28 +114,31 @@ def test_the_command_takes_a_schedulers_address(client, source):
 
 
 class Killing(Executor):
-    """Kills a worker once the first task has ended and the rest are on their way."""
+    """The first worker to start the twentieth task is killed, and leaves its number in `note`."""
 
-    def __init__(self, client):
-        self.inner, self.tasks = client.get_executor(), []
-        self.victim = next(iter(client.run(os.getpid).values()))
-        self.unfinished = 0
+    def __init__(self, client, note):
+        self.inner, self.note, self.count = client.get_executor(), note, 0
 
-    def submit(self, *task):
-        self.tasks.append(self.inner.submit(*task))
-        if len(self.tasks) == 20:
-            self.tasks[0].result()
-            self.unfinished = sum(not task.done() for task in self.tasks)
-            os.kill(self.victim, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
-        return self.tasks[-1]
+    def submit(self, function, *arguments):
+        note = self.note
+
+        def fatal(*arguments):
+            if not note.exists():
+                note.write_text(str(os.getpid()))
+                os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            return function(*arguments)
+
+        self.count += 1
+        return self.inner.submit(fatal if self.count == 20 else function, *arguments)
 
 
-def test_a_worker_that_is_killed_in_mid_sweep_changes_no_bit(client):
-    killing = Killing(client)
+def test_a_worker_that_is_killed_in_mid_sweep_changes_no_bit(client, tmp_path):
+    workers, killing = client.run(os.getpid).values(), Killing(client, tmp_path / "victim")
     there = bw.sweep(noisy(), TAUS, killing, batch=5, **SETTINGS)
-    assert killing.unfinished
-    assert len(killing.tasks) == 40
-    assert killing.victim not in client.run(os.getpid, on_error="ignore").values()
+    victim = int(killing.note.read_text())
+    assert killing.count == 40
+    assert victim in workers
+    assert victim not in client.run(os.getpid, on_error="ignore").values()
     assert_same(there, bw.sweep(noisy(), TAUS, **SETTINGS))
 
 
