@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .graph.declarations import Count, Event, Input, Option, Output, Parameter, State
     from .graph.diagram import Diagram
     from .graph.files import load
-    from .graph.primitives import at_each_tick, delayed, has_passed, latch, reached, when
+    from .graph.primitives import at_each_tick, delayed, latch, reached, when
     from .runtime.simulation import Simulation, simulate
     from .scope.result import Result
     from .solvers import Proposal, Stepper, Tableau
@@ -22,7 +22,7 @@ _MODULES = {
     "graph.declarations": ("Count", "Event", "Input", "Option", "Output", "Parameter", "State"),
     "graph.diagram": ("Diagram",),
     "graph.files": ("load",),
-    "graph.primitives": ("at_each_tick", "delayed", "has_passed", "latch", "reached", "when"),
+    "graph.primitives": ("at_each_tick", "delayed", "latch", "reached", "when"),
     "runtime.simulation": ("Simulation", "simulate"),
     "scope.result": ("Result",),
     "solvers": ("Proposal", "Stepper", "Tableau"),

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..graph.block import Block, Rules, Signal
 from ..graph.declarations import Event, Input, Parameter, State
-from ..graph.primitives import has_passed, when
+from ..graph.primitives import when
 
 __all__ = ["ExponentialSynapse", "HodgkinHuxley", "Izhikevich", "LeakyIntegrateAndFire"]
 
@@ -24,7 +24,7 @@ class LeakyIntegrateAndFire(Block):
 
     def equations(self) -> Rules:
         return {
-            "d/dt y": np.where(has_passed(self._free_at, self.t), (self.x - self.y) / self.tau, 0),
+            "d/dt y": np.where(self.t >= self._free_at, (self.x - self.y) / self.tau, 0),
             "fired": when(self.y >= self.threshold, at_start=True),
             "on fired": {"y": self.reset, "_free_at": self.t + self.refractory},
             "requires": {"reset must be below threshold": self.reset < self.threshold},

@@ -39,11 +39,6 @@ def is_due(time: Operand, now: Operand) -> Expr:
     return apply("less_equal", time, cast(now, float) * (1 + ROUNDING), attr=SMOOTH)
 
 
-def has_passed(time: Operand, t: Operand) -> Any:
-    """t >= time, rounding aside. Unlike `reached` it is a switch, so a fixed step does not land on it."""
-    return cast(time, float) * (1 - ROUNDING) <= t
-
-
 def cycle(now: Operand, start: Operand, period: Operand) -> tuple[Any, Any]:
     """When the cycle that `now` is in began, and when the next begins. Before `start`, it is the first."""
     count = apply("floor", (cast(now, float) - start) / period + 0.5)

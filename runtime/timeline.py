@@ -144,41 +144,40 @@ class Timeline:
 
     def _run(self) -> None:
         with if_(self.is_starting):
-            assign({self.is_starting: False} | dict.fromkeys(self._tallies(), False))
-            with if_(~self.is_settled):
-                assign({self.is_settled: True} | self.events.on_reset)
-                self._instant(may_be_first=True)
-            self._record(anyway=False)
-        passes, recorder = let(self.passes), self.recorder
-        with while_(
-            (passes > 0) & ~self._is_done() & recorder.has_rows & recorder.has_log_room & ~self._is_outgrown()
-        ):
+            self._begin()
+        passes = let(self.passes)
+        has_room = self.recorder.has_rows & self.recorder.has_log_room & ~self._is_outgrown()
+        with while_((passes > 0) & ~self._is_done() & has_room):
             self.sampling.commit(self.until)
             self.events.commit()
             self._advance()
             assign({passes: passes - 1})
+        self._hand_back()
+
+    def _begin(self) -> None:
+        """A stretch starts by recording the instant that it stands at."""
+        assign({self.is_starting: False} | dict.fromkeys(self._tallies(), False))
+        with if_(~self.is_settled):
+            assign({self.is_settled: True} | self.events.on_reset)
+            self._instant(may_be_first=True)
+        self._record(anyway=False)
+
+    def _hand_back(self) -> None:
+        """Leave everything as the host expects to find it, and say why the program stopped."""
         self.sampling.catch_up()
-        self.faults.unless_finite(
-            rule.target for rule in self.model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.RESET)
-        )
+        changing = self.model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.RESET)
+        self.faults.unless_finite(rule.target for rule in changing)
         assign({ring.was_tight: ring.is_tight for ring in self.rings.all})
-        paused = where(self._is_outgrown(), Status.OUTGROWN, Status.PAUSED)
-        assign(
-            {
-                self.status: where(
-                    self._is_done(), Status.DONE, where(recorder.has_rows, paused, Status.ROWS_FULL)
-                )
-            }
-        )
+        status = where(self._is_outgrown(), Status.OUTGROWN, Status.PAUSED)
+        status = where(self.recorder.has_rows, status, Status.ROWS_FULL)
+        assign({self.status: where(self._is_done(), Status.DONE, status)})
 
     def _instant(self, *, may_be_first: bool = False) -> None:
         """Switches and events settle. Then sampled blocks that tick compute, and what they move settles."""
         first, *later = self.stages
+        standing = [rule for stage in later for rule in stage.watches if rule.kind is not Kind.EMIT]
         # Until a sampled output has its first value, nothing that reads it may act.
-        ready = (
-            [] if may_be_first else [r for stage in later for r in stage.watches if r.kind is not Kind.EMIT]
-        )
-        self.events.settle([*first.watches, *ready], with_arrivals=True)
+        self.events.settle(first.watches if may_be_first else first.watches + standing, with_arrivals=True)
         with if_(self.sampling.any_tick | may_be_first):
             for stage in self.stages:
                 if stage is not first:
