@@ -8,7 +8,7 @@ writes pieces through such maps, for concatenation and the like.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -191,6 +191,16 @@ def join(pieces: Sequence[Expr], axis: int) -> Expr:
         raise ValueError(f"shapes {', '.join(str(piece.shape) for piece in pieces)} cannot be joined")
     rest = rests.pop()
     return assemble(pieces, places, (*rest[:axis], length, *rest[axis:]))
+
+
+def unflatten(flat: Any, shapes: Iterable[Shape]) -> list[Any]:
+    """Cut the last axis of an array or formula into parts of `shapes`, which include its other axes."""
+    parts, start = [], 0
+    for shape in shapes:
+        stop = start + math.prod(shape[flat.ndim - 1 :])
+        parts.append(flat[..., start:stop].reshape(shape))
+        start = stop
+    return parts
 
 
 def take_rows(source: Expr, index: Expr, axis: int = 0, shared: int = 0) -> Expr:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from ..compiler.expr import Expr, Role, Shape, Variable, dependents, walk
+from ..compiler.movement import unflatten
 from ..compiler.rewrite import inherit_origin, substitute
 from ..compiler.roots import root
 from ..compiler.unbatch import Coupled, unbatch
@@ -28,21 +28,13 @@ def solve_loop(
     for copies in [*firsts, ()] if len(firsts) == 1 else [()]:
         sizes = [math.prod(shape[len(copies) :]) for shape in shapes]
         unknown = Variable("unknown", (*copies, sum(sizes)))
-        returned: Any = [value.reshape(*copies, -1) for value in around(_parts(unknown, sizes, shapes))]
+        returned: Any = [value.reshape(*copies, -1) for value in around(unflatten(unknown, shapes))]
         residual: Any = np.concatenate(returned, axis=-1) - unknown
         if not copies or _are_apart(residual, unknown):
             break
     guess = Variable(f"guess for {', '.join(ports)}", unknown.shape, role=Role.STATE)
     solution = inherit_origin(root(residual, unknown, guess), f"{LOOP} {', '.join(ports)}")
-    return _parts(solution, sizes, shapes), Rule(Kind.GUESS, ports[0], (guess, solution))
-
-
-def _parts(whole: Expr, sizes: list[int], shapes: list[Shape]) -> list[Expr]:
-    ends = accumulate(sizes)
-    return [
-        whole[..., end - size : end].reshape(shape)
-        for end, size, shape in zip(ends, sizes, shapes, strict=True)
-    ]
+    return unflatten(solution, shapes), Rule(Kind.GUESS, ports[0], (guess, solution))
 
 
 def _are_apart(residual: Expr, unknown: Variable) -> bool:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from ..compiler.arithmetic import maximum
 from ..compiler.expr import Expr, Role, Variable, constant
-from ..compiler.movement import join
+from ..compiler.movement import join, unflatten
 from ..compiler.program import assign, let
 
 
@@ -70,8 +69,7 @@ class Vector:
 
     def unflatten(self, flat: Expr) -> Vector:
         """A vector with these shapes and the elements of `flat`."""
-        ends = accumulate(piece.size for piece in self)
-        return Vector(flat[end - p.size : end].reshape(p.shape) for p, end in zip(self, ends, strict=True))
+        return Vector(unflatten(flat, (piece.shape for piece in self)))
 
     def kept(self) -> Vector:
         """The present value, computed once however often it is used."""

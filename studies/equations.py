@@ -12,7 +12,7 @@ from ..compiler.derivative import or_zero, tangents
 from ..compiler.executable import Executable
 from ..compiler.expr import Array, Expr, Role, Variable, constant, variables_in
 from ..compiler.machine import Machine
-from ..compiler.movement import broadcast_to, join
+from ..compiler.movement import broadcast_to, join, unflatten
 from ..compiler.program import assign, written
 from ..compiler.rewrite import substitute
 from ..errors import SimulationError
@@ -66,8 +66,7 @@ def flat(arrays: Iterable[Any]) -> Array:
 
 def split(vector: Any, like: Sequence[Expr]) -> list[Any]:
     """The parts of a flat array or formula, in the shapes of `like`."""
-    ends = np.cumsum([expr.size for expr in like]).tolist()
-    return [vector[end - e.size : end].reshape(e.shape) for e, end in zip(like, ends, strict=True)]
+    return unflatten(vector, (expr.shape for expr in like))
 
 
 class Equations:
