@@ -47,11 +47,12 @@ class Sequence(SampledBlock):
 
     def equations(self) -> Rules:
         values, row = np.atleast_1d(self.values), self._row
-        beyond: Signal = {"error": row + 1, "hold": len(values) - 1, "repeat": 0}[self.end]
+        last = len(values) - 1
+        following = {"hold": np.minimum(row + 1, last), "repeat": np.where(row < last, row + 1, 0)}
         message = f'its {len(values)} values have run out. Give more, or set end to "hold" or "repeat"'
         return {
             "y": row_of(values, row),
-            "next _row": np.where(row + 1 < len(values), row + 1, beyond),
+            "next _row": following.get(self.end, row + 1),
             "requires": {message: row < len(values)} if self.end == "error" else {},
         }
 

@@ -34,6 +34,8 @@ STRUCTURAL = frozenset(("variable", "constant", "view", "take", "assemble", "red
 SMOOTH = "smooth"
 # Marks one between two pieces of a continuous function. Only a variable step stops there.
 CORNER = "corner"
+# Marks an operation whose factors must not be regrouped, since that would change its rounding.
+AS_WRITTEN = "as written"
 
 
 def is_elementwise(expr: Expr) -> bool:
@@ -59,7 +61,7 @@ def elementwise(op: str, args: Sequence[Expr], kind: type, attr: Hashable = None
         return constant(np.zeros(shape), kind)
     if shape:
         args = [unspread(broadcast_to(arg, shape)) if arg.shape else arg for arg in args]
-    result = _simplified(op, args, kind)
+    result = None if attr is AS_WRITTEN else _simplified(op, args, kind)
     if result is None:
         result = node(op, tuple(args), attr, shape if any(arg.shape for arg in args) else (), kind)
     return broadcast_to(result, shape)

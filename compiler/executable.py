@@ -16,7 +16,7 @@ from .native.jit import Library, vector_width
 from .native.module import write_module
 from .packing import pack_scalars
 from .program import Assign, Body, Branch, Call, Host, Statement, assign, statements_in, variables_of, written
-from .unrolling import unroll_short
+from .unrolling import Elements, unroll_small, unroll_tile
 
 if TYPE_CHECKING:
     from .machine import Frame
@@ -56,11 +56,15 @@ class Executable:
     ) -> None:
         programs = passes.expand_roots(programs)
         self.widened: dict[Variable, Variable] = {}
+        elements: Elements = {}
         if lanes:
             # Few lanes are in registers, where the code would only grow.
             if compiled and lanes > VECTORS_IN_REGISTERS * vector_width():
-                programs = unroll_short(programs)
+                programs, elements = unroll_tile(programs, set(varying))
+                varying = [*varying, *(v for parts in elements.values() for v in parts.values())]
             programs, self.widened = batch_programs(programs, lanes, varying)
+        elif compiled:
+            programs, elements = unroll_small(programs)
         programs = passes.drop_lane_markers(programs)
         for optional in OPTIONAL_PASSES:
             programs = optional(programs)
@@ -71,9 +75,14 @@ class Executable:
         to_run, packs = pack_scalars(self.programs, per_tile) if compiled else (self.programs, {})
 
         statements = list(itertools.chain(*self.programs.values()))
-        variables = variables_of(statements) | {self.widened.get(v, v): None for v in keep}
+        variables = variables_of(statements) | {self.widened.get(v, v): None for v in (*keep, *elements)}
+        wide = self.widened.get
+        parts = {wide(v, v): (wide(w, w), i) for w, vs in elements.items() for i, v in vs.items()}
+        variables = {v: None for v in variables if v not in parts}
         nodes = (expr for s in statements_in(statements) if isinstance(s, Assign) for expr in s.nodes)
         self.layout = Layout(variables, per_tile, vector_width(), packs, row_tables(nodes))
+        for part, (whole, index) in parts.items():
+            self.layout.add_part(part, whole, index)
         self.library: Library | None = None
         self.source = ""
         self._fragments: dict[str, Body] | None = {} if compiled else None

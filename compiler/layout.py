@@ -47,6 +47,7 @@ class Layout:
         self.width, self.rows = width, rows
         self.sizes = {"own": 0, "shared": 0, "scratch": MAILBOX_WORDS * WORD}
         self.slots: dict[Expr, Slot] = {}
+        self.parts: set[Variable] = set()
         by_role: dict[Role, list[Variable]] = {role: [] for role in Role}
         for variable in variables:
             by_role[variable.role].append(variable)
@@ -91,6 +92,14 @@ class Layout:
         self.sizes[region] = offset + length * WORD
         self.slots[expr] = slot = Slot(region, offset, strides, lane)
         return slot
+
+    def add_part(self, part: Variable, whole: Variable, index: Shape) -> None:
+        """`part` is the same memory as whole[..., *index]."""
+        slot = self.slots[whole]
+        offset = sum(i * stride for i, stride in zip(index, slot.strides[part.ndim :], strict=True))
+        padded = slot.padded if slot.padded in range(part.ndim) else None
+        self.slots[part] = Slot(slot.region, slot.offset + offset * WORD, slot.strides[: part.ndim], padded)
+        self.parts.add(part)
 
     def bytes_in(self, region: str) -> int:
         return round_up(self.sizes[region], ALIGNMENT) + SLACK

@@ -1,37 +1,110 @@
-"""Writes out short arrays element by element, so that a tile of copies needs only a loop over its lanes."""
+"""Writes out short arrays element by element.
 
+A tile of copies then needs only a loop over its lanes. A small system no longer waits for numbers to cross
+a vector, as they do in each sum and shift.
+"""
+
+from collections.abc import Callable, Iterable
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
-from .arithmetic import ELEMENTWISE, elementwise, multiply_add
-from .expr import Expr, Shape
+from .arithmetic import AS_WRITTEN, ELEMENTWISE, FLOAT_FUNCTIONS, elementwise
+from .expr import Expr, Role, Shape, Variable, dependents, walk
 from .movement import Map, assemble
-from .passes import Programs, expand
-from .program import Body
+from .native.code import power_of_two
+from .passes import Programs, expand, map_bodies
+from .program import Assign, Body, Call, Effect, Host, Statement, Store, statements_in, variables_of
+from .rewrite import inherit_origin
 
-# The most elements in an array that is written out, and in the terms of a sum.
-LONGEST, MOST_TERMS = 8, 36
+# The most elements in an array that is written out.
+LONGEST = 8
+# The most terms in its sums. Outside a tile they must be few enough for registers of any width.
+MOST_TERMS_IN_TILE, MOST_TERMS = 36, 16
+# Beyond this many operations on elements, a whole program is quicker on vectors.
+MOST_OPERATIONS = 80
+
+# Each state that was taken apart, with a variable for each of its elements. They share its memory.
+Elements = dict[Variable, dict[Shape, Variable]]
+Sum = Callable[[str, list[list[Expr]]], Expr]
 
 
-def unroll_short(programs: Programs) -> dict[str, Body]:
-    return expand(programs, _is_short, lambda _, new: _from_elements(new))
+def unroll_tile(programs: Programs, varying: set[Variable]) -> tuple[Programs, Elements]:
+    """States that the lanes may come to share stay whole."""
+    variables = [v for v in _short_variables(programs) if v.role is Role.LOCAL or v in varying]
+    return _unrolled(programs, variables, MOST_TERMS_IN_TILE, _in_turn)
 
 
-def _is_short(expr: Expr) -> bool:
+def unroll_small(programs: Programs) -> tuple[Programs, Elements]:
+    """Only if the whole program gains: it is light, and its states go through a sum or a shift."""
+    statements = list(_statements(programs))
+    formulas = [formula for s in statements if isinstance(s, Assign) for formula in s.formulas]
+    variables = _short_variables(programs)
+    moved, nodes = dependents(formulas, variables), [e for e in walk(formulas) if e.kind is float]
+    crossing = [expr for expr in nodes if expr.op in ("reduce", "dot", "assemble")]
+    arithmetic = [expr for expr in nodes if expr.op in ELEMENTWISE and expr.shape]
+    operations = sum(e.size for e in arithmetic) + sum(2 * e.args[0].size for e in crossing)
+    if (
+        moved.isdisjoint(crossing)
+        or operations > MOST_OPERATIONS
+        or not all(_is_short(expr, MOST_TERMS) for expr in (*crossing, *arithmetic))
+        or any(expr.op in FLOAT_FUNCTIONS and expr.op != "absolute" for expr in arithmetic)
+        or any(isinstance(statement, Host) for statement in statements)
+    ):
+        return programs, {}
+    return _unrolled(programs, variables, MOST_TERMS, _as_tree)
+
+
+def _statements(programs: Programs) -> Iterable[Statement]:
+    return statements_in(chain(*programs.values()))
+
+
+def _short_variables(programs: Programs) -> list[Variable]:
+    results = {result for s in _statements(programs) if isinstance(s, Call) for result in s.results}
+    return [
+        variable
+        for variable in variables_of(chain(*programs.values()))
+        if 1 < variable.size <= LONGEST and variable.role in (Role.STATE, Role.LOCAL)
+        if variable.row_axis is None and variable not in results
+    ]
+
+
+def _is_short(expr: Expr, most_terms: int) -> bool:
     if expr.op in ("reduce", "dot"):
-        return expr.size <= LONGEST and expr.args[0].size <= MOST_TERMS
+        return expr.size <= LONGEST and expr.args[0].size <= most_terms
     return 1 < expr.size <= LONGEST and (expr.op in ELEMENTWISE or expr.op == "assemble")
 
 
-def _from_elements(expr: Expr) -> Expr:
-    """Indexing the result gives an element's own formula, so the array is built only if it is stored."""
-    indices = list(np.ndindex(expr.shape))
-    places = [Map(index, ((),) * expr.ndim) for index in indices]
-    return assemble([_element(expr, index) for index in indices], places, expr.shape)
+def _unrolled(
+    programs: Programs, variables: list[Variable], most_terms: int, total: Sum
+) -> tuple[Programs, Elements]:
+    elements = {v: {index: v.reshaped(()) for index in np.ndindex(v.shape)} for v in variables}
+
+    def written_out(old: Expr, new: Expr) -> Expr:
+        """Indexing the result gives an element's own formula, so the array is built only if it is needed."""
+        indices = list(np.ndindex(new.shape))
+        pieces = [
+            elements[new][index]
+            if new in elements
+            else inherit_origin(_element(new, index, total), old.origin)
+            for index in indices
+        ]
+        return assemble(pieces, [Map(index, ((),) * new.ndim) for index in indices], new.shape)
+
+    def apart(effect: Effect) -> list[Effect]:
+        if isinstance(effect, Store) and effect.target in elements:
+            return [Store(v, effect.value[i], effect.fresh) for i, v in elements[effect.target].items()]
+        return [effect]
+
+    def store_apart(body: Body) -> Body:
+        return tuple(Assign((*chain(*map(apart, s.effects)),)) if isinstance(s, Assign) else s for s in body)
+
+    programs = expand(programs, lambda expr: expr in elements or _is_short(expr, most_terms), written_out)
+    return map_bodies(programs, store_apart), {v: e for v, e in elements.items() if v.role is Role.STATE}
 
 
-def _element(expr: Expr, index: Shape) -> Expr:
+def _element(expr: Expr, index: Shape, total: Sum) -> Expr:
     if expr.op == "assemble":
         wanted = np.ravel_multi_index(index, expr.shape)
         return next(
@@ -44,11 +117,26 @@ def _element(expr: Expr, index: Shape) -> Expr:
             expr.op, [arg[index] if arg.shape else arg for arg in expr.args], expr.kind, expr.attr
         )
     op, axis = expr.attr
-    terms = [
-        [arg[(*index[:axis], k, *index[axis:])] for arg in expr.args] for k in range(expr.args[0].shape[axis])
-    ]
-    if expr.op == "dot":
-        return reduce(
-            lambda total, pair: multiply_add(pair[0], pair[1], total), terms[1:], terms[0][0] * terms[0][1]
-        )
-    return reduce(lambda total, term: elementwise(op, [total, term], expr.kind), (term for (term,) in terms))
+    positions = ((*index[:axis], k, *index[axis:]) for k in range(expr.args[0].shape[axis]))
+    return total(op, [[arg[position] for arg in expr.args] for position in positions])
+
+
+# A term is a value, or the two factors of a product. Sums round just as they would have on vectors.
+
+
+def _in_turn(op: str, terms: list[list[Expr]]) -> Expr:
+    def grown(total: Expr, term: list[Expr]) -> Expr:
+        if len(term) == 2:
+            return elementwise("multiply_add", [*term, total], float, AS_WRITTEN)
+        return elementwise(op, [total, *term], total.kind)
+
+    return reduce(grown, terms[1:], _as_tree(op, terms[:1]))
+
+
+def _as_tree(op: str, terms: list[list[Expr]]) -> Expr:
+    values = [term[0] * term[1] if len(term) == 2 else term[0] for term in terms]
+    while len(values) > 1:
+        half = power_of_two(len(values)) // 2
+        paired = [elementwise(op, pair, pair[0].kind) for pair in zip(values, values[half:], strict=False)]
+        values = paired + values[len(paired) : half]
+    return values[0]

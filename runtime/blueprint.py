@@ -118,6 +118,8 @@ class Blueprint:
             interpolates=not (is_fixed and settings.records_on_grid),
             records_steps=records_steps,
             shows_jumps=records_steps and len(self.held) < len(self.signals),
+            records_each_tick=settings.interval == settings.dt,
+            may_sprint=is_fixed and self.engine == "compiled" and not calls_python(nodes),
             most_rows=min(most_rows, max(tiling.MOST_BUFFERED // self.copies, 2)),
             lanes=None if on_host else lanes,
         )

@@ -39,7 +39,11 @@ class Lanes:
         )
         self.machine = Machine(build.executable, tiles)
         narrow = {wide: variable for variable, wide in self.widened.items()}
-        self.variables = {narrow.get(leaf, leaf): None for leaf in layout.slots if isinstance(leaf, Variable)}
+        self.variables = {
+            narrow.get(leaf, leaf): None
+            for leaf in layout.slots
+            if isinstance(leaf, Variable) and leaf not in layout.parts
+        }
         self._tiled: dict[Variable, Array] = {}
         self._loads: dict[tuple[Role, Variable | None], tuple[list[Variable], Evaluator]] = {}
 

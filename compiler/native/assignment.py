@@ -32,10 +32,10 @@ class Storage(Protocol):
 
 
 class AssignmentWriter:
-    def __init__(self, storage: Storage, statement: Assign) -> None:
+    def __init__(self, storage: Storage, statement: Assign, *, is_repeated: bool) -> None:
         self.storage, self.code, self.layout = storage, storage.code, storage.layout
         self.is_small = storage.layout.is_small
-        self.statement = statement
+        self.statement, self.is_repeated = statement, is_repeated
         self.fusion = Fusion(statement, self.is_small)
         self.values: dict[Expr, Value] = {}
         self.places: dict[Expr, Place] = {}

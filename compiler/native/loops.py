@@ -11,17 +11,22 @@ import numpy as np
 from ..arithmetic import IDENTITIES
 from ..expr import Expr, Shape
 from ..movement import dense_strides, unspread
-from .code import TYPES, Cell, Code, Pointer, Value
+from .code import TYPES, Code, Pointer, Value
+from .maths import FUNCTIONS
 from .operations import OPERATIONS, combine, operate
 from .places import Place
 
 WAYS = 4
+# In operations. A loop with more than the first has enough to do with one vector.
+MOST_UNROLLED, MOST_IN_LIGHT = 150, 24
 
 
 class Surroundings(Protocol):
     """Where a loop finds what was computed before it."""
 
     code: Code
+    # Whether it runs many times in one call.
+    is_repeated: bool
 
     def value(self, expr: Expr) -> Value: ...
     def place(self, expr: Expr) -> Place: ...
@@ -96,41 +101,76 @@ def write_loop(
     with ExitStack() as outer:
         index = {a: outer.enter_context(code.range(n)) for a, n in enumerate(shape) if a != lane and n > 1}
         along = [expr for expr in reductions if expr.attr[1] == lane]
-        # A long, light loop is unrolled. Sums then run side by side, instead of waiting on each addition.
-        most_members, fewest_vectors = (4, 16) if along else (24, 48)
-        ways = WAYS if len(members) <= most_members and length >= fewest_vectors * code.width else 1
-        totals = [
-            {expr: code.cell(IDENTITIES[expr.attr[0]], TYPES[expr.kind], code.width) for expr in along}
-            for _ in range(ways)
-        ]
+        vector_count = -(-length // code.width)
+        ways, together = _unrolling(members, vector_count, code.width) if around.is_repeated else (1, 1)
+        # A sum must round the same in whatever loop it is part of, so its parts follow the length alone.
+        parts = WAYS if vector_count >= 16 else 1
+        totals = {expr: _Total(code, expr, parts if expr.kind is float else ways) for expr in along}
 
-        def one_vector(start: Value, totals: dict[Expr, Cell], *, may_be_last: bool) -> None:
-            is_ragged = may_be_last and length % code.width
-            tail = code.table(range(code.width), "i64") < length - start if is_ragged else None
-            cursor = Cursor(around, lane, {**index, lane: start}, tail, {})
+        def vectors(start: Value, count: int, *, may_be_last: bool) -> None:
+            cursors = []
+            for first in (start + i * code.width if i else start for i in range(count)):
+                is_ragged = may_be_last and length % code.width
+                tail = code.table(range(code.width), "i64") < length - first if is_ragged else None
+                cursors.append(Cursor(around, lane, {**index, lane: first}, tail, {}))
             for expr in members:
-                if expr.op in ("reduce", "dot"):
-                    _accumulate(cursor, expr, totals.get(expr))
-                else:
-                    cursor.values[expr] = _compute(cursor, expr)
-            for expr in inputs:
-                cursor.get(expr)
-            for sink in sinks:
-                sink(cursor)
+                for cursor in cursors:
+                    if expr.op in ("reduce", "dot"):
+                        _accumulate(cursor, expr, totals.get(expr))
+                    else:
+                        cursor.values[expr] = _compute(cursor, expr)
+            for cursor in cursors:
+                for expr in inputs:
+                    cursor.get(expr)
+                for sink in sinks:
+                    sink(cursor)
 
         unrolled = length - length % (ways * code.width) if ways > 1 else 0
         if unrolled:
             with code.range(unrolled, step=ways * code.width) as start:
-                for way in range(ways):
-                    one_vector(start + way * code.width, totals[way], may_be_last=False)
+                for way in range(0, ways, together):
+                    vectors(start + way * code.width, together, may_be_last=False)
         if unrolled < length:
             with code.range(unrolled, length, step=code.width) as start:
-                one_vector(start, totals[0], may_be_last=True)
+                vectors(start, 1, may_be_last=True)
         for expr in along:
-            op, place = expr.attr[0], _spread_over(around.place(expr), lane)
-            total = reduce(OPERATIONS[op], (cells[expr].get() for cells in totals))
-            result = combine(op, total, np.arange(code.width)[:, None])
-            (place.pointer + Cursor(around, lane, index, None, {}).offset(place.strides)).store(result)
+            place = _spread_over(around.place(expr), lane)
+            offset = Cursor(around, lane, index, None, {}).offset(place.strides)
+            (place.pointer + offset).store(totals[expr].result())
+
+
+def _unrolling(members: Sequence[Expr], vectors: int, width: int) -> tuple[int, int]:
+    """The vectors in one turn of a loop, and how many of them take each operation together.
+
+    More keep the processor busy, but take longer to compile. Only the widest processors have the registers
+    to interleave plain arithmetic.
+    """
+    plain = 2 if width == 8 else 1
+    if len(members) > MOST_UNROLLED or vectors < 8:
+        return 1, 1
+    if any(expr.op in FUNCTIONS or (expr.op == "take" and expr.args[1].shape) for expr in members):
+        return (WAYS, WAYS) if vectors >= 32 else (2, 2)
+    if len(members) > MOST_IN_LIGHT:
+        return plain, plain
+    is_only_sum = len(members) <= 4 and any(expr.op in ("reduce", "dot") for expr in members)
+    return (WAYS, plain) if vectors >= (16 if is_only_sum else 48) else (1, 1)
+
+
+class _Total:
+    """A reduction along the lanes. Vectors take turns at its `parts`, so that none waits for the last."""
+
+    def __init__(self, code: Code, expr: Expr, parts: int) -> None:
+        self.op = expr.attr[0]
+        self.cells = [code.cell(IDENTITIES[self.op], TYPES[expr.kind], code.width) for _ in range(parts)]
+
+    def update(self, change: Callable[[Value], Value]) -> None:
+        first, *others = (cell.get() for cell in self.cells)
+        for cell, value in zip(self.cells, (*others, change(first)), strict=True):
+            cell.set(value)
+
+    def result(self) -> Value:
+        total = reduce(OPERATIONS[self.op], (cell.get() for cell in self.cells))
+        return combine(self.op, total, np.arange(total.lanes)[:, None])
 
 
 def _compute(cursor: Cursor, expr: Expr) -> Value:
@@ -147,7 +187,7 @@ def _spread_over(place: Place, axis: int) -> Place:
     return Place(place.pointer, (*place.strides[:axis], 0, *place.strides[axis:]), padded)
 
 
-def _accumulate(cursor: Cursor, expr: Expr, total: Cell | None) -> None:
+def _accumulate(cursor: Cursor, expr: Expr, total: _Total | None) -> None:
     code, (op, axis) = cursor.surroundings.code, expr.attr
     terms = [cursor.get(arg) for arg in expr.args]
 
@@ -157,8 +197,8 @@ def _accumulate(cursor: Cursor, expr: Expr, total: Cell | None) -> None:
         )
 
     if total:
-        before = total.get()
-        total.set(code.select(cursor.tail, grown(before), before) if cursor.tail else grown(before))
+        tail = cursor.tail
+        total.update(lambda before: code.select(tail, grown(before), before) if tail else grown(before))
     else:
         place = _spread_over(cursor.surroundings.place(expr), axis)
         cursor.store(

@@ -52,7 +52,8 @@ def write_module(entries: dict[str, Body], fragments: Collection[str], layout: L
     functions = []
     for name, body in bodies.items():
         writer = FunctionWriter(Code(definitions, layout.width), layout, temporaries, calls)
-        writer.write_function(body, set() if name in fragments else private)
+        is_entry = name in entries and name not in fragments
+        writer.write_function(body, set() if name in fragments else private, is_entry=is_entry)
         functions.append(writer.code.text(f'void @"{name}"({ARGUMENTS}) nounwind'))
     return "\n\n".join([*functions, *definitions.values()])
 
@@ -62,7 +63,7 @@ class FunctionWriter:
         self.code, self.layout, self.temporaries, self.calls = code, layout, temporaries, calls
         self.cells: dict[Expr, Cell] = {}
 
-    def write_function(self, body: Body, private: set[Variable]) -> None:
+    def write_function(self, body: Body, private: set[Variable], *, is_entry: bool) -> None:
         own = list(_own_statements(body))
         called = variables_of(s for s in own if isinstance(s, Call))
         effects = [effect for s in own if isinstance(s, Assign) for effect in s.effects]
@@ -74,24 +75,25 @@ class FunctionWriter:
             if self.layout.is_small(variable) and (len(effect.targets) == 1)
         )
         borrowed = [variable for variable in candidates if variable not in private]
-        if len(borrowed) > MOST_IN_REGISTERS or not any(isinstance(s, Branch) and s.repeats for s in own):
+        has_loop = any(isinstance(s, Branch) and s.repeats for s in own)
+        if len(borrowed) > MOST_IN_REGISTERS or not has_loop:
             borrowed = []
         for variable in (*filter(private.__contains__, candidates), *borrowed):
             initial = 0 if variable in private else self.read(variable)
             self.cells[variable] = self.code.cell(initial, TYPES[variable.kind], variable.size)
-        self._write_body(body)
+        self._write_body(body, is_repeated=not (is_entry and has_loop))
         for variable in borrowed:
             self.write(variable, self.cells.pop(variable).get())
 
-    def _write_body(self, body: Body) -> None:
+    def _write_body(self, body: Body, *, is_repeated: bool) -> None:
         for statement in body:
             match statement:
                 case Assign():
-                    AssignmentWriter(self, statement).write()
+                    AssignmentWriter(self, statement, is_repeated=is_repeated).write()
                 case Branch(flag=flag):
                     holds = partial(self.read, flag)
                     with self.code.while_(holds) if statement.repeats else self.code.if_(holds()):
-                        self._write_body(statement.body)
+                        self._write_body(statement.body, is_repeated=is_repeated or statement.repeats)
                 case Call():
                     self.code.line(f"call void @{self.calls[statement]}({ARGUMENTS})")
 

@@ -110,6 +110,10 @@ class Recorder:
             values = [view(formula) for formula in self.signals.values()]
             self._write(where(wanted, self.next_time, now), values, faults, was_wanted=wanted)
 
+    def at_listed_time(self, view: Callable[[Expr], Expr], faults: Faults) -> None:
+        """For an instant that is known to be the next one wanted."""
+        self._write(self.next_time, list(map(view, self.signals.values())), faults, was_wanted=True)
+
     def inside(
         self, step: Step, system: System, view: Callable[[Expr], Expr], faults: Faults, *, before_end: Expr
     ) -> Expr:

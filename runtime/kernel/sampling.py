@@ -34,7 +34,7 @@ class Sampling:
         self.running = sorted({*self.used, *([0] if keeps_grid else [])})
         self.any_tick = any_of(map(self._ticks, self.used))
         self.next_tick = reduce(minimum, (model.clocks[n].next_time for n in self.running), constant(np.inf))
-
+        self.checks = [rule for rule in model.of(Kind.CHECK) if not is_static(rule.value)]
         self.deferred = _only_shown(model) if may_defer else []
 
     def _ticks(self, clock: int | None) -> Expr:
@@ -62,31 +62,30 @@ class Sampling:
 
     def check(self) -> None:
         """Test what blocks require, and remember the solution of each algebraic loop."""
-        for rule in self.model.of(Kind.CHECK):
-            if not is_static(rule.value):
-                message = f"block '{rule.owner}' at t = {{t}}: {rule.name}"
-                self.faults.note(self._ticks(rule.clock) & ~self.at_instant(rule.value), message)
+        for rule in self.checks:
+            self.note_broken(rule, self._ticks(rule.clock) & ~self.at_instant(rule.value))
         for rule in self.model.of(Kind.GUESS):
             with if_(self._ticks(rule.clock)):
                 assign({rule.target: self.at_instant(rule.value)})
                 self.faults.unless_finite([rule.target])
+
+    def note_broken(self, check: Rule, is_broken: Expr) -> None:
+        self.faults.note(is_broken, f"block '{check.owner}' at t = {{t}}: {check.name}")
 
     def commit(self, until: Expr) -> None:
         """States that tick take their next values together. A second commit of one instant does nothing."""
         if self.deferred:
             self.catch_up(self._may_stop_between_ticks(until))
         for clock in self.running:
-            reuse, count = self._reusing_outputs(clock), self.model.clocks[clock].count
-            values = {
-                r.target: self.at_instant(reuse(r.value))
-                for r in self.model.of(Kind.NEXT)
-                if r.clock == clock
-            }
             with if_(self._ticks(clock)):
-                assign(values | {count: count + 1})
-                self.faults.unless_finite(
-                    state for state, value in values.items() if not keeps_non_finite(state, value)
-                )
+                self.commit_clock(clock)
+
+    def commit_clock(self, clock: int) -> None:
+        reuse, count = self._reusing_outputs(clock), self.model.clocks[clock].count
+        rules = (rule for rule in self.model.of(Kind.NEXT) if rule.clock == clock)
+        values = {rule.target: self.at_instant(reuse(rule.value)) for rule in rules}
+        assign(values | {count: count + 1})
+        self.faults.unless_finite(state for state, new in values.items() if not keeps_non_finite(state, new))
 
     def _reusing_outputs(self, clock: int) -> Rewriter:
         """Reads from the held outputs what this tick has computed, unless an event may change it."""

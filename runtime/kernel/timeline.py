@@ -30,6 +30,7 @@ from .recorder import Recorder
 from .repeats import Repeat
 from .rings import Rings
 from .sampling import Sampling
+from .sprint import Sprint, can_sprint
 from .stages import stages_of, standing_watches
 from .stepping import AdaptiveStepping, FixedStepping, bring_forward
 from .switches import Switches, expose_corners
@@ -66,6 +67,8 @@ class Manner:
     # Whether each step's end is recorded too, and the moment before each jump.
     records_steps: bool
     shows_jumps: bool
+    records_each_tick: bool
+    may_sprint: bool
     most_rows: int
     lanes: int | None
 
@@ -112,6 +115,11 @@ class Timeline:
         self.system = System(model, Switches(model, watched))
         self.stepping = self._stepping(needs, watched)
         self.events.on_reset = self.stepping.on_disturbance | self.delays.on_disturbance
+
+        self.sprint = None
+        if manner.may_sprint and can_sprint(model):
+            steps = self.stepping.counts["steps"]
+            self.sprint = Sprint(self.sampling, self.recorder, steps, records=manner.records_each_tick)
 
         self.stop = model.stopped
         with written() as draft:
@@ -163,7 +171,7 @@ class Timeline:
         with while_((passes > 0) & ~self._is_done() & has_room):
             self.sampling.commit(self.until)
             self.events.commit()
-            self._advance()
+            self._advance(passes)
             assign({passes: passes - 1})
         assign({self.passes_left: passes})
         self._hand_back()
@@ -209,7 +217,7 @@ class Timeline:
             self.now, self.events.at_instant, self.faults, anyway=self._is_stopped() | anyway
         )
 
-    def _advance(self) -> None:
+    def _advance(self, passes: Variable) -> None:
         """Integrate towards the next instant, with switches and sampled outputs held."""
         with self.stepping.step(self._next_instant()) as step:
             had_room = constant(True)
@@ -221,21 +229,23 @@ class Timeline:
             with if_(had_room):
                 self.delays.remember(self.system, step)
                 self.stepping.take(step)
+                if self.sprint:
+                    self.sprint.run([self._next_jump(), self.until], passes)
                 self._instant()
                 self._record(anyway=self.manner.records_steps)
 
     def _next_instant(self) -> Expr:
         """The next tick, known jump, or the end. Of times that differ by rounding, a clock's is taken."""
-        jumps = [
-            *self._known_jumps(),
-            *self.delays.jumps(),
-            *(queue.next_arrival for queue in self.events.queues),
-        ]
-        ahead = (where(is_due(time, self.now), np.inf, time).min() for time in jumps)
         instant = let(self.sampling.next_tick)
-        for other in (reduce(minimum, ahead, constant(np.inf)), self.until):
+        for other in (self._next_jump(), self.until):
             bring_forward(instant, other)
         return instant
+
+    def _next_jump(self) -> Expr:
+        arrivals = (queue.next_arrival for queue in self.events.queues)
+        jumps = [*self._known_jumps(), *self.delays.jumps(), *arrivals]
+        ahead = (where(is_due(time, self.now), np.inf, time).min() for time in jumps)
+        return reduce(minimum, ahead, constant(np.inf))
 
     def _known_jumps(self) -> list[Expr]:
         return [unspread(self.events.at_instant(rule.value)) for rule in self.model.of(Kind.JUMP)]
