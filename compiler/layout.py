@@ -12,6 +12,8 @@ WORD = 8
 ALIGNMENT = 64
 # Vector loads may run past an array's last element, by less than this many bytes.
 SLACK = 4 * ALIGNMENT
+# They may also start this many elements before its first.
+WIDEST_MARGIN = 8
 # Arrays of up to this many vectors are handled in registers, without loops.
 VECTORS_IN_REGISTERS = 8
 
@@ -45,7 +47,7 @@ class Layout:
         rows: Mapping[Expr, int],
     ) -> None:
         self.width, self.rows = width, rows
-        self.sizes = {"own": 0, "shared": 0, "scratch": MAILBOX_WORDS * WORD}
+        self.sizes = {"own": WIDEST_MARGIN * WORD, "shared": WIDEST_MARGIN * WORD, "scratch": MAILBOX_WORDS * WORD}
         self.slots: dict[Expr, Slot] = {}
         self.parts: set[Variable] = set()
         by_role: dict[Role, list[Variable]] = {role: [] for role in Role}

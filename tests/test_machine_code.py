@@ -7,6 +7,7 @@ import ctypes
 import mmap
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,27 +19,29 @@ from blockwire.compiler.executable import Executable
 from blockwire.compiler.expr import Role, Variable
 from blockwire.compiler.movement import take_rows
 from blockwire.compiler.program import Append, Assign, assign, emit, if_, put, written
+from blockwire.graph.language.functions import shift
 
 SEEDS = range(*map(int, os.environ.get("BLOCKWIRE_RANDOM_PROGRAMS", "0:60").split(":")))
 LENGTHS = (1, 2, 3, 5, 8, 9, 17, 33, 67)
+LONG = (65, 130, 259, 390)
 
 
-def guarded(size):
-    """Memory that ends where a page begins which the process may not touch, and has another before it."""
+def guarded(size, at_end):
+    """Memory that lies against one of two pages which the process may not touch."""
     page = mmap.PAGESIZE
     inside = -(-size // page) * page
     pages = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
     for start in (0, page + inside):
         address = ctypes.c_void_p(pages.ctypes.data + start)
         assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    return pages[page + inside - size : page + inside]
+    return pages[page + inside - size :][:size] if at_end else pages[page:][:size]
 
 
 class Program:
     def __init__(self, rng):
         self.rng = rng
         m, n = (int(length) for length in rng.choice(LENGTHS, 2))
-        shapes = [(), (m,), (n,), (n,), (m, n), (m, n), (n, m), (2, m, n)]
+        shapes = [(), (m,), (n,), (n,), (m, n), (m, n), (n, m), (2, m, n), (self.pick(LONG),)]
         self.states = [Variable("x", shape, float, Role.STATE) for shape in shapes]
         self.table = Variable("table", (5, n), float, Role.STATE, row_axis=0)
         self.wild = Variable("wild", (n,), float, Role.STATE)
@@ -69,6 +72,9 @@ class Program:
                     [np.tanh(x) * y for x, y in zip(a.ravel()[:30], b.ravel()[::-1], strict=False)]
                 ),
                 lambda: np.concatenate([a, b], axis),
+                lambda: shift(a, self.pick([-8, -2, -1, 1, 3, 9])) - a,
+                lambda: shift(a.T, self.pick([-1, 2])).T,
+                lambda: np.concatenate([a[..., :1], a[..., ::step], a[..., -1:]], -1) * 2,
                 lambda: np.roll(a, start + 1, axis),
                 lambda: a.reshape(a.shape[::-1]),
                 lambda: np.sort(a, axis),
@@ -114,7 +120,7 @@ class Program:
 def test_a_random_program(seed, monkeypatch):
     monkeypatch.setenv("BLOCKWIRE_VECTOR_WIDTH", str((8, 4, 2)[seed % 3]))
     if sys.platform != "win32":
-        monkeypatch.setattr(machine, "allocate", guarded)
+        monkeypatch.setattr(machine, "allocate", partial(guarded, at_end=seed % 2))
     program = Program(np.random.default_rng(seed))
     with written() as draft:
         program.write()

@@ -8,11 +8,43 @@ only if another loop reads it.
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from ..expr import Expr, Shape
+from ..layout import WIDEST_MARGIN
+from ..movement import Map, unspread
 from ..program import Assign, Effect
 
 LEAVES = ("variable", "constant")
+
+
+class Margins(NamedTuple):
+    """An `array` in memory with a few numbers joined on along one `axis`, as a shift makes it.
+
+    A loop can read that where it lies. `pieces` are all of them, by the index at which each starts.
+    """
+
+    axis: int
+    array: Expr
+    pieces: dict[int, Expr]
+
+
+def margins_of(expr: Expr) -> Margins | None:
+    if expr.op != "assemble" or not 2 <= len(expr.args) <= 3:
+        return None
+    arrays = [piece for piece in expr.args if piece.size > 1 and unspread(piece).shape]
+    if len(arrays) != 1 or arrays[0].op not in ("view", *LEAVES) or arrays[0].ndim != expr.ndim:
+        return None
+    gaps = np.subtract(expr.shape, arrays[0].shape)
+    axis, pieces = int(gaps.argmax()), {}
+    for piece, place in zip(expr.args, expr.attr, strict=True):
+        offsets = [offset * (a == axis) for a, offset in enumerate(place.offsets)]
+        if place != Map.of_axes(range(expr.ndim), piece.ndim, offsets).trimmed(piece.shape):
+            return None
+        pieces[offsets[axis]] = piece
+    return Margins(axis, arrays[0], dict(sorted(pieces.items()))) if gaps[axis] <= WIDEST_MARGIN else None
 
 
 @dataclass
@@ -59,13 +91,18 @@ class Fusion:
     def _runs_in_loop(self, expr: Expr) -> bool:
         if expr.op in ("reduce", "dot"):
             return not self.is_small(expr.args[0])
-        return expr.op not in (*LEAVES, "view", "assemble", "routine") and not self.is_small(expr)
+        if expr.op == "assemble":
+            return not self.is_small(expr) and margins_of(expr) is not None
+        return expr.op not in (*LEAVES, "view", "routine") and not self.is_small(expr)
 
     def _use(self, expr: Expr, rank: int, *, fused: bool) -> None:
         """Note a use at `rank`, which if `fused` is at the same position of the same loop."""
         self._last_use[expr] = min(rank, self._last_use.get(expr, rank))
-        looped = self._runs_in_loop(expr) or (expr.op == "assemble" and not self.is_small(expr))
-        if looped and (not fused or expr.op in ("reduce", "dot", "assemble")):
+        if self._runs_in_loop(expr):
+            is_apart = not fused or expr.op in ("reduce", "dot")
+        else:
+            is_apart = expr.op == "assemble" and not self.is_small(expr)
+        if is_apart:
             rank += 1
         self.rank[expr] = max(rank, self.rank.get(expr, rank))
 
@@ -76,8 +113,11 @@ class Fusion:
         rank, last_use = self.rank[expr], self._last_use[expr]
         if last_use < rank:
             self.in_memory.add(expr)
+        has_margins = expr.op == "assemble" and self._runs_in_loop(expr)
+        if has_margins and rank <= 0:
+            self.read_askew.update(expr.args)
         for position, arg in enumerate(expr.args):
-            askew = expr.op == "routine" or (expr.op in ("view", "take") and position == 0)
+            askew = expr.op == "routine" or has_margins or (expr.op in ("view", "take") and position == 0)
             self._use(arg, rank, fused=not askew)
         # A large view is not computed, but read afresh by each loop that uses it.
         if reads_memory and not self.is_small(expr) and (last_use if expr.op == "view" else rank) <= 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from ..arithmetic import IDENTITIES
 from ..expr import Expr, Shape
 from ..movement import dense_strides, unspread
 from .code import TYPES, Code, Pointer, Value
+from .fusion import Margins, margins_of
 from .maths import FUNCTIONS
 from .operations import OPERATIONS, combine, operate
 from .places import Place
@@ -174,11 +175,33 @@ class _Total:
 
 
 def _compute(cursor: Cursor, expr: Expr) -> Value:
+    if margins := margins_of(expr):
+        return _read_with_margins(cursor, margins)
     if expr.op != "take":
         return operate(expr, [cursor.get(arg) for arg in expr.args])
     (source, row), (part, axis) = expr.args, expr.attr
     moved = cursor.surroundings.place(source).at_row(axis, cursor.get(row), source.shape[axis])
     return cursor.load(moved.part(part, expr.ndim))
+
+
+def _read_with_margins(cursor: Cursor, margins: Margins) -> Value:
+    around, (axis, array, pieces) = cursor.surroundings, margins
+    first = next(start for start, piece in pieces.items() if piece is array)
+    place, position = around.place(array), cursor.index[axis]
+    if axis == cursor.lane:
+        position += cursor.lane_offsets(1)
+        # Consecutive lanes may read the slack around an array. A gather must not.
+        inside = (position >= first) & (position < first + array.shape[axis])
+        shifted = Place(place.pointer + -first * place.strides[axis], place.strides)
+        read = replace(cursor, tail=inside).load(shifted)
+    else:
+        row = place.at_row(axis, position - first, array.shape[axis])
+        read = cursor.load(_spread_over(row.without(axis), axis))
+    values = {at: read if piece is array else around.value(unspread(piece)) for at, piece in pieces.items()}
+    value = values.pop(0)
+    for start, later in values.items():
+        value = around.code.select(position >= start, later, value)
+    return value
 
 
 def _spread_over(place: Place, axis: int) -> Place:
