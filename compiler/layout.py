@@ -47,7 +47,11 @@ class Layout:
         rows: Mapping[Expr, int],
     ) -> None:
         self.width, self.rows = width, rows
-        self.sizes = {"own": WIDEST_MARGIN * WORD, "shared": WIDEST_MARGIN * WORD, "scratch": MAILBOX_WORDS * WORD}
+        self.sizes = {
+            "own": WIDEST_MARGIN * WORD,
+            "shared": WIDEST_MARGIN * WORD,
+            "scratch": MAILBOX_WORDS * WORD,
+        }
         self.slots: dict[Expr, Slot] = {}
         self.parts: set[Variable] = set()
         by_role: dict[Role, list[Variable]] = {role: [] for role in Role}

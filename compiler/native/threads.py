@@ -5,6 +5,7 @@ helpers spin on a mailbox at the start of the scratch memory. Shares are claimed
 if a helper has no core just then, the first thread does its share too.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 
 from .code import Code, Pointer, Value
@@ -91,24 +92,24 @@ def for_each(code: Code, count: int, work: int, pointers: Sequence[Pointer], bod
     """
     box = Pointer(code.argument("scratch", "ptr"), "i64")
     box[BACKWARDS] = backwards = box[BACKWARDS] ^ 1
-    helpers = box[HELPERS] if work >= LEAST_SHARED else code.constant(0, "i64")
-    with code.if_(helpers.equals(0)), code.range(count) as i:
-        body(code, code.select(backwards.differs(0), count - 1 - i, i), pointers)
-    if work >= LEAST_SHARED:
-        with code.if_(helpers.differs(0)):
-            for position, pointer in enumerate(pointers):
-                box.of("ptr")[POINTERS + position] = pointer.address
-            code.line(f"call void @share({box.address}, ptr @{_job(code, count, pointers, body)}, {helpers})")
+    if work < LEAST_SHARED:
+        with code.range(count) as i:
+            body(code, code.select(backwards.differs(0), count - 1 - i, i), pointers)
+        return
+    for position, pointer in enumerate(pointers):
+        box.of("ptr")[POINTERS + position] = pointer.address
+    code.line(f"call void @share({box.address}, ptr @{_job(code, count, pointers, body)}, {box[HELPERS]})")
 
 
 def _job(code: Code, count: int, pointers: Sequence[Pointer], body: Body) -> str:
-    """Define the function that does one share of a loop, and return its name."""
-    name, job = f"job{len(code.definitions)}", Code(code.definitions, code.width)
+    """Define the function that does one share of a loop, and return its name. Equal loops get one name."""
+    job = Code(code.definitions, code.width)
     box, share = Pointer(job.argument("box", "ptr"), "i64"), job.argument("share", "i64")
     theirs = [Pointer(box.of("ptr")[POINTERS + i], pointer.element) for i, pointer in enumerate(pointers)]
     shares, backwards = box[HELPERS] + 1, box[BACKWARDS].differs(0)
     first, stop = share * count / shares, (share + 1) * count / shares
     with job.range(first, stop) as i:
         body(job, job.select(backwards, first + stop - 1 - i, i), theirs)
+    name = "job" + hashlib.blake2b(job.text("").encode(), digest_size=16).hexdigest()
     code.definitions |= {"share": SHARING, name: job.text(f"void @{name}(ptr %box, i64 %share) nounwind")}
     return name

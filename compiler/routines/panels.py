@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..expr import Array, Expr, Shape, constant
 from ..layout import round_up
 from ..movement import broadcast_to, join, transpose
@@ -20,7 +22,7 @@ FEWEST_ROWS = 24
 
 @dataclass(frozen=True)
 class PanelProduct(Product):
-    """The matrix comes in panels of `rows` rows, each stored column by column.
+    """The matrix comes in panels of `rows` rows and a last one of the rest, each stored column by column.
 
     So it is read straight through, and no sum has to be gathered across the lanes of a vector.
     """
@@ -31,18 +33,23 @@ class PanelProduct(Product):
     ranks = (1, 1)
 
     def evaluate(self, *arrays: Array) -> Any:
-        return (arrays[1] @ arrays[0].reshape(-1, self.columns, self.rows)).ravel()
+        flat, x = arrays
+        panels = np.split(flat, range(self.rows * self.columns, flat.size, self.rows * self.columns))
+        return np.concatenate([x @ panel.reshape(self.columns, -1) for panel in panels])
 
     def emit(self, code: Code, out: Pointer, *operands: Pointer) -> None:
         (size,) = self.shape
-        for_each(code, size // self.rows, size * self.columns, (out, *operands), self._multiply_panel)
+        for_each(code, -(-size // self.rows), size * self.columns, (out, *operands), self._multiply_panel)
 
     def _multiply_panel(self, code: Code, number: Value, pointers: Sequence[Pointer]) -> None:
-        out, matrix, x = pointers
-        panel, total = matrix + number * (self.rows * self.columns), code.cell(0.0, "double", self.rows)
-        with code.range(self.columns) as j:
-            total.set(code.intrinsic("fmuladd", (panel + j * self.rows).load(self.rows), x[j], total.get()))
-        (out + number * self.rows).store(total.get())
+        (out, matrix, x), (full, rest) = pointers, divmod(self.shape[0], self.rows)
+        panel = matrix + number * (self.rows * self.columns)
+        for rows, applies in ((self.rows, number < full), (rest, number.equals(full)))[: 1 + bool(rest)]:
+            with code.if_(applies):
+                total = code.cell(0.0, "double", rows)
+                with code.range(self.columns) as j:
+                    total.set(code.intrinsic("fmuladd", (panel + j * rows).load(rows), x[j], total.get()))
+                (out + number * self.rows).store(total.get())
 
 
 def panel_product(product: Expr, is_fixed: Callable[[Expr], bool]) -> Expr:
@@ -53,8 +60,8 @@ def panel_product(product: Expr, is_fixed: Callable[[Expr], bool]) -> Expr:
     matrix, x = operands
     # An even number of panels shares out well between threads.
     panels = round_up(-(-product.size // MOST_ROWS), 2) if product.size > MOST_ROWS else 1
-    rows = round_up(-(-product.size // panels), 8)
-    panels = -(-product.size // rows)
-    padded = join([matrix, broadcast_to(constant(0), (panels * rows - product.size, x.size))], 0)
-    arranged = transpose(padded.reshape(panels, rows, x.size), (0, 2, 1)).ravel()
-    return PanelProduct((panels * rows,), rows, x.size)(arranged, x)[: product.size]
+    rows, size = round_up(-(-product.size // panels), 8), round_up(product.size, 8)
+    padded = join([matrix, broadcast_to(constant(0), (size - product.size, x.size))], 0)
+    full = padded[: size - size % rows].reshape(-1, rows, x.size)
+    arranged = join([transpose(full, (0, 2, 1)).ravel(), padded[size - size % rows :].T.ravel()], 0)
+    return PanelProduct((size,), rows, x.size)(arranged, x)[: product.size]
