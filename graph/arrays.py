@@ -27,7 +27,8 @@ class Sparse:
 
 def real_array(value: Any, *, is_ours: bool = False) -> Array:
     """A copy, unless the value `is_ours` alone and needs no converting."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    # np.ma takes a while to import, so a plain array does without it.
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
         raise DiagramError("has masked elements. Give them values, as with .filled(0)")
     try:
         array = np.asarray(value)
