@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..graph.block import Block, RandomBlock, Rules, SampledBlock, Signal
+from ..graph.block import Block, RandomBlock, Rules, SampledBlock
 from ..graph.declarations import Event, Option, Output, Parameter, State
 from ..graph.primitives import at_each_tick
 from ..graph.randomness import LARGEST_MEAN

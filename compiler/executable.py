@@ -10,13 +10,13 @@ from . import passes
 from .batch import batch_programs
 from .expr import Expr, Variable
 from .interpreter import Interpreted
-from .layout import VECTORS_IN_REGISTERS, Layout
+from .layout import VECTORS_IN_REGISTERS, Layout, Parts
 from .movement import row_tables
 from .native.jit import Library, vector_width
 from .native.module import write_module
 from .packing import pack_scalars
 from .program import Assign, Body, Branch, Call, Host, Statement, assign, statements_in, variables_of, written
-from .unrolling import Elements, unroll_small, unroll_tile
+from .unrolling import unroll_small, unroll_tile
 
 if TYPE_CHECKING:
     from .machine import Frame
@@ -56,13 +56,14 @@ class Executable:
     ) -> None:
         programs = passes.expand_roots(programs)
         self.widened: dict[Variable, Variable] = {}
-        elements: Elements = {}
+        elements: Parts = {}
         if lanes:
             # Few lanes are in registers, where the code would only grow.
             if compiled and lanes > VECTORS_IN_REGISTERS * vector_width():
                 programs, elements = unroll_tile(programs, set(varying))
-                varying = [*varying, *(v for parts in elements.values() for v in parts.values())]
+            varying = [*varying, *elements]
             programs, self.widened = batch_programs(programs, lanes, varying)
+            elements = {self.widened[e]: (self.widened[whole], i) for e, (whole, i) in elements.items()}
         elif compiled:
             programs, elements = unroll_small(programs)
         programs = passes.drop_lane_markers(programs)
@@ -72,17 +73,16 @@ class Executable:
 
         # The interpreter gains nothing by packing, and it needs each block's own operations to name a fault.
         per_tile = {*varying, *self.widened.values()}
-        to_run, packs = pack_scalars(self.programs, per_tile) if compiled else (self.programs, {})
+        to_run, packed = (
+            pack_scalars(self.programs, {*per_tile, *elements}) if compiled else (self.programs, {})
+        )
 
         statements = list(itertools.chain(*self.programs.values()))
-        variables = variables_of(statements) | {self.widened.get(v, v): None for v in (*keep, *elements)}
-        wide = self.widened.get
-        parts = {wide(v, v): (wide(w, w), i) for w, vs in elements.items() for i, v in vs.items()}
-        variables = {v: None for v in variables if v not in parts}
+        used = [*variables_of(statements), *(self.widened.get(v, v) for v in keep)]
+        # As the caller knows them: whole where they were taken apart, and apart where they were packed.
+        self.variables = dict.fromkeys(elements[v][0] if v in elements else v for v in used)
         nodes = (expr for s in statements_in(statements) if isinstance(s, Assign) for expr in s.nodes)
-        self.layout = Layout(variables, per_tile, vector_width(), packs, row_tables(nodes))
-        for part, (whole, index) in parts.items():
-            self.layout.add_part(part, whole, index)
+        self.layout = Layout(self.variables, per_tile, vector_width(), elements | packed, row_tables(nodes))
         self.library: Library | None = None
         self.source = ""
         self._fragments: dict[str, Body] | None = {} if compiled else None

@@ -17,6 +17,9 @@ WIDEST_MARGIN = 8
 # Arrays of up to this many vectors are handled in registers, without loops.
 VECTORS_IN_REGISTERS = 8
 
+# Variables that are the same memory as whole[..., *index], each with its whole and its index.
+Parts = dict[Variable, tuple[Variable, Shape]]
+
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
@@ -35,7 +38,7 @@ class Slot:
 class Layout:
     """Three regions: each tile's `own`, the `shared` parameters, and each thread's `scratch`.
 
-    Each vector of `packs` is the same memory as its scalars. `rows` gives axes that are read a row at a time.
+    `rows` gives axes that are read a row at a time.
     """
 
     def __init__(
@@ -43,7 +46,7 @@ class Layout:
         variables: Iterable[Variable],
         per_tile: Collection[Variable],
         width: int,
-        packs: Mapping[Variable, list[Variable]],
+        parts: Parts,
         rows: Mapping[Expr, int],
     ) -> None:
         self.width, self.rows = width, rows
@@ -53,23 +56,20 @@ class Layout:
             "scratch": MAILBOX_WORDS * WORD,
         }
         self.slots: dict[Expr, Slot] = {}
-        self.parts: set[Variable] = set()
         by_role: dict[Role, list[Variable]] = {role: [] for role in Role}
-        for variable in variables:
-            by_role[variable.role].append(variable)
+        for variable in dict.fromkeys([*variables, *(whole for whole, _ in parts.values())]):
+            if variable not in parts:
+                by_role[variable.role].append(variable)
         for variable in by_role[Role.STATE]:
             self.add(variable, "own")
         self.state_bytes = self.sizes["own"]
-        for pack, scalars in packs.items():
-            start = self.add(pack, "shared").offset
-            self.slots |= {v: Slot("shared", start + i * WORD, (), None) for i, v in enumerate(scalars)}
         for variable in by_role[Role.PARAMETER]:
-            if variable not in self.slots:
-                self.add(variable, "own" if variable in per_tile else "shared")
+            self.add(variable, "own" if variable in per_tile else "shared")
         for variable in by_role[Role.BUFFER]:
             self.add(variable, "own")
         for variable in by_role[Role.CACHE] + by_role[Role.LOCAL]:
             self.add(variable, "scratch")
+        self.slots |= {part: self._within(whole, index) for part, (whole, index) in parts.items()}
 
     def is_small(self, expr: Expr) -> bool:
         return expr.size <= VECTORS_IN_REGISTERS * self.width
@@ -99,13 +99,11 @@ class Layout:
         self.slots[expr] = slot = Slot(region, offset, strides, lane)
         return slot
 
-    def add_part(self, part: Variable, whole: Variable, index: Shape) -> None:
-        """`part` is the same memory as whole[..., *index]."""
-        slot = self.slots[whole]
-        offset = sum(i * stride for i, stride in zip(index, slot.strides[part.ndim :], strict=True))
-        padded = slot.padded if slot.padded in range(part.ndim) else None
-        self.slots[part] = Slot(slot.region, slot.offset + offset * WORD, slot.strides[: part.ndim], padded)
-        self.parts.add(part)
+    def _within(self, whole: Variable, index: Shape) -> Slot:
+        slot, kept = self.slots[whole], whole.ndim - len(index)
+        offset = sum(i * stride for i, stride in zip(index, slot.strides[kept:], strict=True))
+        padded = slot.padded if slot.padded in range(kept) else None
+        return Slot(slot.region, slot.offset + offset * WORD, slot.strides[:kept], padded)
 
     def bytes_in(self, region: str) -> int:
         return round_up(self.sizes[region], ALIGNMENT) + SLACK

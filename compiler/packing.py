@@ -5,29 +5,33 @@ A diagram of a thousand scalar blocks then compiles and runs almost as if it had
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from .arithmetic import ELEMENTWISE, elementwise
 from .expr import Expr, Role, Variable, constant
+from .layout import Parts
 from .movement import broadcast_to, join, take_rows
 from .native.maths import FUNCTIONS
 from .passes import Programs, map_bodies
-from .program import Assign, Body
+from .program import Assign, Body, Effect, Store, statements_in
 from .rewrite import remake
 
 FEWEST_PACKED = 8
 
-# Vectors of parameters, each with the scalar parameters that the layout must keep in its elements.
-Packs = dict[Variable, list[Variable]]
 
-
-def pack_scalars(programs: Programs, per_tile: Collection[Variable]) -> tuple[dict[str, Body], Packs]:
-    packer = _Packer(per_tile)
+def pack_scalars(programs: Programs, apart: Collection[Variable]) -> tuple[dict[str, Body], Parts]:
+    """Also returns the variables that have become elements of vectors. Those in `apart` never do."""
+    packer = _Packer(apart)
+    for statement in statements_in(chain(*programs.values())):
+        for expr in statement.nodes if isinstance(statement, Assign) else ():
+            if expr.op == "assemble" and len(expr.args) >= FEWEST_PACKED:
+                packer.pack_states(expr.args)
 
     def change(body: Body) -> Body:
         return tuple(packer.packed(s) if isinstance(s, Assign) else s for s in body)
 
-    return map_bodies(programs, change), packer.packs
+    programs = map_bodies(programs, change)
+    return programs, {v: (pack, (i,)) for pack, own in packer.packs.items() for i, v in enumerate(own)}
 
 
 def _vector_behind(expr: Expr) -> Expr | None:
@@ -70,16 +74,37 @@ def _gathered(scalars: Sequence[Expr]) -> Expr:
 
 
 class _Packer:
-    def __init__(self, per_tile: Collection[Variable]) -> None:
-        self.per_tile = per_tile
-        self.packs: Packs = {}
+    def __init__(self, apart: Collection[Variable]) -> None:
+        self.apart = apart
+        self.packs: dict[Variable, list[Variable]] = {}
         self.elements: dict[Expr, Expr] = {}
+        self.states: dict[Expr, Expr] = {}
+
+    def _pack(self, scalars: Sequence[Expr], role: Role, fewest: int) -> dict[Expr, Expr]:
+        """Put side by side those of `scalars` that are loose variables. Returns their new form."""
+        loose = [
+            scalar
+            for scalar in dict.fromkeys(scalars)
+            if isinstance(scalar, Variable) and scalar.role is role and not scalar.shape
+            if scalar not in self.elements and scalar not in self.apart
+        ]
+        if len(loose) < fewest:
+            return {}
+        pack = Variable("pack", (len(loose),), loose[0].kind, role)
+        self.packs[pack], found = loose, dict[Expr, Expr](zip(loose, pack, strict=True))
+        self.elements |= found
+        return found
+
+    def pack_states(self, scalars: Sequence[Expr]) -> None:
+        """From now on these are read and written only through their vector."""
+        self.states |= self._pack([s for s in scalars if s.kind is float], Role.STATE, FEWEST_PACKED)
 
     def packed(self, statement: Assign) -> Assign:
         groups = _alike(statement.nodes)
-        if not any(self._gains(group, {}) for group in groups):
+        touches_states = any(v in self.states for v in (*statement.reads, *statement.writes))
+        if not touches_states and not any(self._gains(group, {}) for group in groups):
             return statement
-        done: dict[Expr, Expr] = {}
+        done = dict(self.states) if touches_states else {}
         for group in groups:
             if self._gains(group, done):
                 columns = zip(*(expr.args for expr in group), strict=True)
@@ -87,8 +112,18 @@ class _Packer:
                 vector = elementwise(group[0].op, operands, group[0].kind, group[0].attr)
                 done.update(zip(group, broadcast_to(vector, (len(group),)), strict=True))
             else:
-                done.update((expr, _remade(expr, [done[arg] for arg in expr.args])) for expr in group)
-        return Assign(tuple(effect.map(done.__getitem__) for effect in statement.effects))
+                left = (expr for expr in group if expr not in done)
+                done.update((expr, _remade(expr, [done[arg] for arg in expr.args])) for expr in left)
+        return self._storing_packs([effect.map(done.__getitem__) for effect in statement.effects])
+
+    def _storing_packs(self, effects: list[Effect]) -> Assign:
+        new = {e.target: e.value for e in effects if isinstance(e, Store) and e.target in self.states}
+        stores = [
+            Store(pack, _gathered([new.get(scalar, self.states[scalar]) for scalar in scalars]))
+            for pack, scalars in self.packs.items()
+            if not new.keys().isdisjoint(scalars)
+        ]
+        return Assign((*stores, *(effect for effect in effects if effect.targets[0] not in new)))
 
     def _gains(self, group: list[Expr], done: dict[Expr, Expr]) -> bool:
         """Moving scalars into a vector costs as much as a light operation on them."""
@@ -101,16 +136,7 @@ class _Packer:
     def _operand(self, scalars: list[Expr]) -> Expr:
         if all(scalar is scalars[0] for scalar in scalars):
             return scalars[0]
-        loose = [
-            scalar
-            for scalar in dict.fromkeys(scalars)
-            if isinstance(scalar, Variable) and scalar.role is Role.PARAMETER
-            if scalar not in self.elements and scalar not in self.per_tile
-        ]
-        if len(loose) > 1:
-            pack = Variable("packed parameters", (len(loose),), loose[0].kind, Role.PARAMETER)
-            self.packs[pack] = loose
-            self.elements.update(zip(loose, pack, strict=True))
+        self._pack(scalars, Role.PARAMETER, 2)
         return _gathered([self.elements.get(scalar, scalar) for scalar in scalars])
 
 

@@ -1,7 +1,7 @@
 """Writes out short arrays element by element.
 
 A tile of copies then needs only a loop over its lanes. A small system no longer waits for numbers to cross
-a vector, as they do in each sum and shift.
+a vector, as they do in each sum and shift. A short state becomes a variable for each element.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ import numpy as np
 
 from .arithmetic import AS_WRITTEN, ELEMENTWISE, FLOAT_FUNCTIONS, elementwise
 from .expr import Expr, Role, Shape, Variable, dependents, walk
+from .layout import Parts
 from .movement import Map, assemble
 from .native.code import power_of_two
 from .passes import Programs, expand, map_bodies
@@ -25,18 +26,16 @@ MOST_TERMS_IN_TILE, MOST_TERMS = 36, 16
 # Beyond this many operations on elements, a whole program is quicker on vectors.
 MOST_OPERATIONS = 80
 
-# Each state that was taken apart, with a variable for each of its elements. They share its memory.
-Elements = dict[Variable, dict[Shape, Variable]]
 Sum = Callable[[str, list[list[Expr]]], Expr]
 
 
-def unroll_tile(programs: Programs, varying: set[Variable]) -> tuple[Programs, Elements]:
+def unroll_tile(programs: Programs, varying: set[Variable]) -> tuple[Programs, Parts]:
     """States that the lanes may come to share stay whole."""
     variables = [v for v in _short_variables(programs) if v.role is Role.LOCAL or v in varying]
     return _unrolled(programs, variables, MOST_TERMS_IN_TILE, _in_turn)
 
 
-def unroll_small(programs: Programs) -> tuple[Programs, Elements]:
+def unroll_small(programs: Programs) -> tuple[Programs, Parts]:
     """Only if the whole program gains: it is light, and its states go through a sum or a shift."""
     statements = list(_statements(programs))
     formulas = [formula for s in statements if isinstance(s, Assign) for formula in s.formulas]
@@ -78,8 +77,10 @@ def _is_short(expr: Expr, most_terms: int) -> bool:
 
 def _unrolled(
     programs: Programs, variables: list[Variable], most_terms: int, total: Sum
-) -> tuple[Programs, Elements]:
-    elements = {v: {index: v.reshaped(()) for index in np.ndindex(v.shape)} for v in variables}
+) -> tuple[Programs, Parts]:
+    elements: dict[Expr, dict[Shape, Variable]] = {
+        v: {index: v.reshaped(()) for index in np.ndindex(v.shape)} for v in variables
+    }
 
     def written_out(old: Expr, new: Expr) -> Expr:
         """Indexing the result gives an element's own formula, so the array is built only if it is needed."""
@@ -101,7 +102,8 @@ def _unrolled(
         return tuple(Assign((*chain(*map(apart, s.effects)),)) if isinstance(s, Assign) else s for s in body)
 
     programs = expand(programs, lambda expr: expr in elements or _is_short(expr, most_terms), written_out)
-    return map_bodies(programs, store_apart), {v: e for v, e in elements.items() if v.role is Role.STATE}
+    states = (variable for variable in variables if variable.role is Role.STATE)
+    return map_bodies(programs, store_apart), {e: (v, i) for v in states for i, e in elements[v].items()}
 
 
 def _element(expr: Expr, index: Shape, total: Sum) -> Expr:

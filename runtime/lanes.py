@@ -39,11 +39,7 @@ class Lanes:
         )
         self.machine = Machine(build.executable, tiles)
         narrow = {wide: variable for variable, wide in self.widened.items()}
-        self.variables = {
-            narrow.get(leaf, leaf): None
-            for leaf in layout.slots
-            if isinstance(leaf, Variable) and leaf not in layout.parts
-        }
+        self.variables = {narrow.get(variable, variable): None for variable in build.executable.variables}
         self._tiled: dict[Variable, Array] = {}
         self._loads: dict[tuple[Role, Variable | None], tuple[list[Variable], Evaluator]] = {}
 

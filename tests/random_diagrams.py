@@ -211,23 +211,84 @@ class Maker:
         copies = {"n": self.size, "k": self.value(True, 0.2, 0.6)} if copied else {}
         self.add(block("Subsystem", diagram=description, **copies), copied or gives_vector, x=x)
 
+    def moves(self):
+        twice = [self.arithmetic, self.mixing, self.state, self.memory, self.synapse, self.library]
+        return [self.source, self.event, self.loop, self.subsystem, self.limited, *twice * 2]
+
     def grow(self, count):
-        moves = [
-            self.source,
-            self.arithmetic,
-            self.arithmetic,
-            self.mixing,
-            self.mixing,
-            self.state,
-            self.state,
-        ]
-        moves += [self.memory, self.memory, self.event, self.synapse, self.synapse, self.loop, self.subsystem]
-        moves += [self.library, self.library, self.limited]
+        moves = self.moves()
         for _ in range(count):
             (self.bank if self.rng.random() < 0.02 else self.pick(moves))()
         for target, vector in self.fed_back:
             self.wires.append([self.pick([port for port, v in self.signals if vector or not v]), target])
         return {"version": 1, "blocks": self.blocks, "wires": self.wires}
+
+
+class SampledMaker(Maker):
+    """No continuous states and no events, and most clocks are the grid's. Such diagrams sprint."""
+
+    def clock(self):
+        return (
+            {"period": DT} if self.rng.random() < 0.85 else {"period": 0.13, "start": self.pick([0, 0.031])}
+        )
+
+    def arithmetic(self):
+        (u, u_vector), (v, v_vector) = self.pick(self.signals), self.pick(self.signals)
+        formula = self.pick([*FORMULAS[:-1], "u * v - a", "a * u"])
+        clock = self.pick([{}, self.clock()])
+        rule = f"next y = {formula}" if clock else f"y = {formula}"
+        name = self.add(
+            equations(rule + " + 0 * (u + v)", inputs=["u", "v"], parameters={"a": self.number()}, **clock),
+            u_vector or v_vector,
+        )
+        self.wires += [[u, f"{name}.u"], [v, f"{name}.v"]]
+
+    def state(self):
+        vector = self.size > 1 and self.rng.random() < 0.7
+        rule = self.pick(["y / 2 + sin(x)", "clip(y + x, -1, 1)", "y / 3 + sat(x)"])
+        initial = {"y": self.value(vector, -1, 1)}
+        name = self.add(equations(f"next y = {rule}", inputs=["x"], initial=initial, **self.clock()), vector)
+        self.fed_back.append((f"{name}.x", vector))
+        self.maybe_gate(name)
+
+    def memory(self):
+        x, vector = self.pick(self.signals)
+        taps = self.pick([2, 3, 5, 8, 9, 70, 131] if self.size < 100 or not vector else [2, 3, 8])
+        kind = self.pick([block("GammaDelayLine", taps=taps, mu=0.6), block("TappedDelayLine", taps=taps)])
+        line = self.add(kind | self.clock(), vector, None, x=x)
+        if vector:
+            self.signals.append((f"{line}.y[...,-1]", True))
+        else:
+            self.add(block("LMSLayer", rate=0.02 / taps, **self.clock()), False, x=line, target=x)
+
+    def library(self):
+        x, vector = self.pick(self.signals)
+        options = [
+            block("Hold"),
+            block("UnitDelay"),
+            block("Filter", b=[0.3, self.number(), 0.1], a=[1, -0.4, 0.2]),
+            block("SecondOrderSections", sos=[[1, 2, 1, 1, -1, 0.5], [1, 0, -1, 1, 0.3, 0.2]]),
+            block("Backlash", width=self.number(0.1, 0.5)),
+            block("RateLimiter", rising=self.number(3, 9)),
+            block("PointNeuron"),
+        ]
+        self.maybe_gate(self.add(self.pick(options) | self.clock(), vector, x=x))
+
+    def moves(self):
+        return [self.source, self.arithmetic, self.state, *[self.mixing, self.memory, self.library] * 2]
+
+    def bank(self):
+        self.state()
+
+
+def random_sampled_diagram(seed):
+    """It records every tick."""
+    rng = np.random.default_rng(seed)
+    maker = SampledMaker(rng, (1, 1, *SIZES)[rng.integers(len(SIZES) + 2)], may_mix=rng.random() < 0.6)
+    maker.add(block("Sine", amplitude="level", omega=maker.number(3, 12), phase=maker.number()), False)
+    maker.source()
+    description = maker.grow(maker.pick([1, 1, 2, 3, 4, 6]))
+    return description | {"parameters": {"level": 1.0}, "run": {"until": UNTIL, "dt": DT, "seed": seed}}
 
 
 def random_diagram(seed):

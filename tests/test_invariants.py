@@ -4,17 +4,19 @@ BLOCKWIRE_RANDOM_DIAGRAMS=first:stop tries other seeds than the few that run by 
 """
 
 import os
+from collections import OrderedDict
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from random_diagrams import UNTIL, random_diagram
+from random_diagrams import DT, UNTIL, random_diagram, random_sampled_diagram
 
 import blockwire as bw
-from blockwire.compiler import executable
+from blockwire.compiler import executable, unrolling
 from blockwire.compiler.native import jit
-from blockwire.runtime import blueprint, pacing, tiling
+from blockwire.runtime import blueprint, cache, pacing, tiling
+from blockwire.runtime.kernel import sprint
 
 SEEDS = range(*map(int, os.environ.get("BLOCKWIRE_RANDOM_DIAGRAMS", "0:24").split(":")))
 OPTIONAL = list(dict.fromkeys([*executable.OPTIONAL_PASSES, *blueprint.OPTIONAL_LOWERINGS]))
@@ -119,3 +121,27 @@ def test_a_random_diagram(seed, monkeypatch, tmp_path):
         for stepping in tiling.FEWEST_SPLIT:
             monkeypatch.setitem(tiling.FEWEST_SPLIT, stepping, np.inf)
         assert_same(bw.simulate(d), whole, rounding)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_sampled_diagram(seed, monkeypatch, tmp_path):
+    monkeypatch.setenv("BLOCKWIRE_VECTOR_WIDTH", str((8, 4, 2)[seed % 3]))
+    d = bw.Diagram.from_dict(random_sampled_diagram(seed))
+    whole = bw.simulate(d)
+    assert_same(bw.simulate(d, engine="numpy"), whole, 1e-7)
+    assert_pausing_changes_nothing(d, whole, 0, tmp_path / "half.npz")
+
+    for recorded in (list(whole), list(whole)[-1:]):
+        seldom = bw.simulate(d, record=recorded, record_every=10 * DT)
+        assert_same({name: whole[name][::10] for name in recorded}, seldom)
+        assert seldom.statistics.steps == whole.statistics.steps
+
+    monkeypatch.setattr(jit, "OPTIMISATION", 0)
+    assert_same(bw.sweep(d, {"level": [1.0, 0.7]}), whole, 1e-7, member=0)
+
+    monkeypatch.setattr(cache, "_cache", OrderedDict())
+    monkeypatch.setattr(sprint, "MOST_RULES", 0)
+    monkeypatch.setattr(unrolling, "MOST_OPERATIONS", 0)
+    plain = bw.simulate(d)
+    assert_same(plain, whole)
+    assert plain.statistics.steps == whole.statistics.steps

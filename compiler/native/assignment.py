@@ -39,6 +39,11 @@ class AssignmentWriter:
         self.fusion = Fusion(statement, self.is_small)
         self.values: dict[Expr, Value] = {}
         self.places: dict[Expr, Place] = {}
+        # What has to be in memory anyway is built where it is going, if the old value there is not needed.
+        reads, stores = set(statement.reads), (e for e in statement.effects if isinstance(e, Store))
+        self.destinations = {
+            e.value: e.target for e in stores if e.target not in reads and not self.is_small(e.target)
+        }
         self.bytes_used = 0
         self.code.workspace = lambda count: self._allocate((count,), float, None).pointer
 
@@ -85,6 +90,8 @@ class AssignmentWriter:
         return Place(self.storage.temporary(offset, size, TYPES[kind]), strides, lane)
 
     def _keep(self, expr: Expr) -> Place:
+        if expr in self.destinations:
+            return self.place(self.destinations[expr])
         return self._allocate(expr.shape, expr.kind, self.layout.lane_axis(expr.shape))
 
     def _write_stage(self, stage: Stage, effects: list[Effect], late: list[Effect]) -> None:
@@ -120,7 +127,7 @@ class AssignmentWriter:
                     copy(piece, whole.part(part, piece.ndim))
         for effect in effects:
             if self.places.get(effect.formulas[0]) is self.places.get(effect.targets[0], ()):
-                continue  # A routine has updated it in place.
+                continue  # It has been computed in place.
             if effect in late:
                 for formula in filter(np.ndim, effect.formulas):
                     copy(formula, kept.setdefault(formula, self._keep(formula)))
@@ -233,7 +240,12 @@ class AssignmentWriter:
         in_place = (
             self.statement.is_in_place and self.statement.formulas[0] is expr and not self.is_small(expr)
         )
-        self.places[expr] = operands[0] if in_place else self._allocate(expr.shape, float, None)
+        if in_place:
+            self.places[expr] = operands[0]
+        elif expr.ndim == 1:
+            self.places[expr] = self._keep(expr)
+        else:
+            self.places[expr] = self._allocate(expr.shape, float, None)
         ranks, places = (len(routine.shape), *routine.ranks), (self.places[expr], *operands)
         with ExitStack() as loops:
             index = [loops.enter_context(self.code.range(n)) for n in routine.copies(expr)]
