@@ -33,6 +33,9 @@ def diagnose(runner: Runner) -> tuple[str, float]:
         return message.replace("{t}", when), time
 
     origin = _replay(runner, tile, lane, before)
+    if before and not origin:
+        # The value may have waited in a held output since the instant before.
+        origin = _replay(runner, tile, lane, (before[0], 0), resettle=True)
     if origin and origin.startswith(LOOP):
         return (
             f"{origin} has no solution at t = {when}. Check it, or break it with a state or a delay",
@@ -105,7 +108,9 @@ def _rewind(runner: Runner) -> tuple[Any, int] | None:
             growing, passes = False, passes // 2
 
 
-def _replay(runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None) -> str | None:
+def _replay(
+    runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None, *, resettle: bool = False
+) -> str | None:
     lanes, timeline = runner.lanes, runner.lanes.build.timeline
     executable, frame = lanes.build.executable, lanes.machine.frame(tile)
     saved, trouble = lanes.machine.memory["own"].copy(), frame.notes.get("trouble", {})
@@ -117,6 +122,8 @@ def _replay(runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None
         # The last attempts may have crept up on the trouble without touching it.
         runner.faults[...] = 0
         lanes.tiled(timeline.stepping.next_h)[...] *= 1000
+    if resettle:
+        lanes.tiled(timeline.is_starting)[...], lanes.tiled(timeline.is_settled)[...] = True, False
     lanes.tiled(timeline.passes)[...] = passes
     with np.errstate(all="ignore"):
         executable.observed("run", suspects)(frame)

@@ -65,3 +65,14 @@ def test_a_fault_among_packed_blocks_names_its_own():
         d.add(f"b{i}", blocks.Equations(rules, initial={"x": 0.5 if i == 17 else 9}))
     with pytest.raises(bw.SimulationError, match="b17"):
         bw.simulate(d)
+
+
+def test_one_of_many_packed_states_can_be_reset_and_set():
+    d = bw.Diagram(run={"solver": "rk4", "dt": 0.125})
+    for i in range(80):
+        d.add(f"b{i}", blocks.Equations(["d/dt y = 1", *["when y > 0.7: y = 0"] * (i == 17)]))
+    simulation = bw.Simulation(d)
+    simulation.run(0.5)
+    simulation.set("b40.y", 10)
+    result = simulation.run(1)
+    assert_allclose([result[f"b{i}.y"][-1] for i in (16, 17, 18, 40)], [1, 0.25, 1, 10.5])

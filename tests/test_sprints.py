@@ -1,0 +1,81 @@
+"""Sampled diagrams, whose plain ticks run in a loop of their own, and whose short states are taken apart."""
+
+import numpy as np
+import pytest
+from kit import block, diagram, equations
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
+
+import blockwire as bw
+
+B, A = [0.2, 0.4, 0.1], [1, -0.9, 0.3]
+RECORDING = pytest.mark.parametrize("every", [1, 500], ids=["each tick", "seldom"])
+
+
+def filters(values, gains):
+    return diagram(
+        "s>g g>f", s=block("Sequence", values=values), g=block("Gain", k=gains), f=block("Filter", b=B, a=A)
+    )
+
+
+@RECORDING
+@pytest.mark.parametrize("copies", [(), (3,), (300,)])
+def test_filters_match_scipy_over_more_ticks_than_a_buffer_holds(copies, every):
+    rng = np.random.default_rng(0)
+    values, gains = rng.standard_normal(20_001), rng.uniform(1, 2, copies)
+    result = bw.simulate(filters(values, gains), dt=1, until=20_000, record=["f.y"], record_every=every)
+    assert_array_equal(result.t, np.arange(0, 20_001, every))
+    assert_allclose(result["f.y"], np.multiply.outer(lfilter(B, A, values), gains)[::every], atol=1e-13)
+    assert result.statistics.steps == 20_000
+
+
+@RECORDING
+def test_a_check_that_fails_between_recordings_is_reported_at_its_tick(every):
+    with pytest.raises(bw.SimulationError, match="'s' at t = 777: its 777 values have run out") as caught:
+        bw.simulate(filters(np.ones(777), 1), dt=1, until=2000, record_every=every)
+    assert_array_equal(caught.value.result.t, np.arange(0, 777, every))
+
+
+@RECORDING
+@pytest.mark.parametrize("copies", [1, 300])
+def test_a_value_that_is_briefly_not_finite_names_its_block_and_tick(copies, every):
+    d = diagram(
+        "k.n>pole.x pole.y>line",
+        k=equations("next n = n + 1"),
+        pole=equations("y = 1 / (x - at)", inputs=["x"], parameters={"at": 123.5 - np.eye(copies)[-1] / 2}),
+        line=block("TappedDelayLine", taps=3),
+    )
+    with pytest.raises(bw.SimulationError, match=r"block 'pole' gives .* at t = 124$"):
+        bw.simulate(d, dt=1, until=1000, record=["k.n"], record_every=every)
+
+
+def test_an_overflow_in_a_short_state_of_many_copies_names_its_block():
+    gains = np.where(np.arange(300) == 211, 1e307, 1)
+    d = diagram("c>f", c=block("Constant", value=gains), f=block("Filter", b=B, a=[1, -1.5, 0.1]))
+    with pytest.raises(bw.SimulationError, match="block 'f' gives a value that is not finite"):
+        bw.simulate(d, dt=1, until=1000, record=[])
+
+
+def test_slower_clocks_and_jumps_are_not_run_past():
+    d = diagram(
+        "gate>sum.x slow>sum.z t>slow",
+        gate=block("Pulse", start=10.5, width=20, period=100),
+        t=block("Time"),
+        slow=block("Hold", period=37.25),
+        sum=equations("next a = a + x", "next b = b + z", inputs=["x", "z"]),
+    )
+    result, k = bw.simulate(d, dt=1, until=1000, record_at=[1000]), np.arange(1000)
+    assert result["sum.a"][-1] == 200
+    assert result["sum.b"][-1] == np.sum(k // 37.25 * 37.25)
+
+
+def test_a_short_state_is_set_and_saved_whole(tmp_path):
+    d = diagram(
+        "c>s", c=block("Constant", value=0), s=block("StateSpace", A=[[0, 1], [-1, 0]], B=[0, 1], period=1)
+    )
+    first, second = (bw.Simulation(d, dt=1, record=["s.state"]) for _ in range(2))
+    first.set("s.state", [3, 4])
+    first.run(41)
+    first.save(tmp_path / "at 41.npz")
+    second.restore(tmp_path / "at 41.npz")
+    assert second.run(43)["s.state"].tolist() == [[4, -3], [-3, -4], [-4, 3]]
