@@ -58,9 +58,10 @@ class LMSLayer(SampledBlock):
         if self.normalised:
             rate = rate / (self.epsilon + self.bias + np.sum(self.x * self.x))
         error = self.target - y
-        step = rate * error
-        rules = {"y": y, "error": error, "next weights": self.weights + np.multiply.outer(step, self.x)}
-        return rules | {"next offset": self.scope["offset"] + step} if self.bias else rules
+        # Each tick waits for the error of the last, so a single rate meets x first.
+        factors = (rate * error, self.x) if rate.shape else (error, rate * self.x)
+        rules = {"y": y, "error": error, "next weights": self.weights + np.multiply.outer(*factors)}
+        return rules | {"next offset": self.scope["offset"] + rate * error} if self.bias else rules
 
 
 def _shrinkage(seen: Signal, variance: Signal) -> Signal:
