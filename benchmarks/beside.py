@@ -2,18 +2,26 @@
 
 import sys
 import time
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
-def timed(run):
-    """The time of the first call, the best of the later ones, and the answer."""
+class Timing(NamedTuple):
+    """In seconds: the first call, and the best of the later ones."""
+
+    first: float
+    warm: float
+    answer: Any
+
+
+def timed(run, clock=time.perf_counter):
     times = []
-    while len(times) < 2 or (sum(times[1:]) < 0.3 and len(times) < 50):
-        started = time.perf_counter()
+    while len(times) < 3 or (sum(times[1:]) < 0.3 and len(times) < 200):
+        started = clock()
         answer = run()
-        times.append(time.perf_counter() - started)
-    return times[0], min(times[1:]), answer
+        times.append(clock() - started)
+    return Timing(times[0], min(times[1:]), answer)
 
 
 def compare(jobs, rtol=1e-6, atol=1e-9):

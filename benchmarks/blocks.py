@@ -10,11 +10,11 @@ import re
 import sys
 import tempfile
 import textwrap
-import timeit
 from pathlib import Path
 
 import numba
 import numpy as np
+from beside import timed
 from wide import final
 
 import blockwire as bw
@@ -310,11 +310,6 @@ def driven(block, steps, numbers):
     return final(d, "sum.total", until, solver="euler", dt=DT)
 
 
-def best_time(run):
-    answer = run()
-    return min(timeit.repeat(run, number=1, repeat=4)), answer
-
-
 def compare(block, size, loop, step):
     """Nanoseconds a step: ours, and the baseline's."""
     rng, name = np.random.default_rng(size), type(block).__name__
@@ -325,8 +320,8 @@ def compare(block, size, loop, step):
         "A": rng.normal(0, 0.3 / size**0.5, (size, size)),
         "first": rng.normal(0, 0.1, (size, size + 1)),
     }
-    ours, answer = best_time(driven(block, steps, numbers))
-    plain, wanted = best_time(baseline(loop, step, steps, numbers | {"outs": answer.size}))
+    _, ours, answer = timed(driven(block, steps, numbers))
+    _, plain, wanted = timed(baseline(loop, step, steps, numbers | {"outs": answer.size}))
     # Totals of random numbers agree within six standard deviations.
     spread = 6 * np.sqrt(2 * steps) if isinstance(block, bw.RandomBlock) else 1e-6
     np.testing.assert_allclose(np.ravel(answer), wanted, rtol=1e-6, atol=spread, err_msg=f"{name} of {size}")
@@ -338,12 +333,12 @@ def main():
         (block, n, loop, step) for block, step in COPIES for n, loop in ((1, ONE_COPY), (1000, MANY_COPIES))
     ]
     jobs += [(block, size, ONE_LARGE, step) for block, sizes, step in SIZED for size in sizes]
-    timed = {type(block).__name__ for block, *_ in jobs}
-    if missing := {*block_types(), *sys.argv[1:]} - timed:
+    listed = {type(block).__name__ for block, *_ in jobs}
+    if missing := {*block_types(), *sys.argv[1:]} - listed:
         sys.exit(f"There is no benchmark for {', '.join(sorted(missing))}")
     rows = []
     for block, size, *rest in jobs:
-        if (name := type(block).__name__) in (sys.argv[1:] or timed):
+        if (name := type(block).__name__) in (sys.argv[1:] or listed):
             ours, plain = compare(block, size, *rest)
             rows.append(
                 (plain / ours, f"{name:22} {size:5}   ours {ours:9.1f} ns   Numba {plain:9.1f} ns a step")

@@ -5,14 +5,13 @@ Usage: python benchmarks/files.py. It needs pandas. Below 1x, Blockwire is slowe
 
 import json
 import tempfile
-import time
-import timeit
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from beside import timed
 from scipy.io import wavfile
 
 import blockwire as bw
@@ -21,10 +20,6 @@ from blockwire.graph.data.readers import read_data
 from blockwire.graph.data.spreadsheets import read_table
 
 RANDOM = np.random.default_rng(0)
-
-
-def seconds(call):
-    return min(timeit.repeat(call, number=1, repeat=3, timer=time.process_time))
 
 
 def chain(size):
@@ -105,5 +100,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for cases in (diagrams, tables, arrays):
             for name, ours, peer, theirs in cases(Path(scratch)):
-                own, other = seconds(ours), seconds(theirs)
+                own, other = timed(ours).warm, timed(theirs).warm
                 print(f"{name:36} {1e3 * own:8.2f} ms   {peer:8} {1e3 * other:8.2f} ms   {other / own:5.2f}x")

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from beside import timed
 from race import workloads
 
 import blockwire as bw
@@ -37,13 +38,8 @@ def neurons(n, steps, soma=IntegrateAndFire, sections=0):
         last = d.add(f"axon{i}", PropagationSection(tau=0.02), x=last)
     until = steps * 2.5e-5
     simulation = bw.Simulation(d, until=until, solver="euler", dt=2.5e-5, record=[last], record_every=until)
-    times = []
-    for _ in range(3):
-        simulation.reset()
-        started = time.perf_counter()
-        simulation.run()
-        times.append(time.perf_counter() - started)
-    return f"{min(times):.3f} s, {1e9 * min(times) / n / steps:.3f} ns for each neuron and step"
+    seconds = timed(lambda: (simulation.reset(), simulation.run())).warm
+    return f"{seconds:.3f} s, {1e9 * seconds / n / steps:.3f} ns for each neuron and step"
 
 
 def chain(size):

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from timeit import repeat
 
 from beside import timed
 
@@ -16,9 +15,8 @@ import blockwire as bw
 from blockwire.graph.files import shipped
 
 
-def in_a_process(*arguments, rounds=1):
-    command = partial(subprocess.run, [sys.executable, *arguments], capture_output=True, check=True)
-    return min(repeat(command, number=1, repeat=rounds))
+def in_a_process(*arguments):
+    return timed(partial(subprocess.run, [sys.executable, *arguments], capture_output=True, check=True)).warm
 
 
 def in_python(label, name, **settings):
@@ -31,8 +29,8 @@ def in_python(label, name, **settings):
     )
 
 
-def beside(baseline, *arguments, rounds=1):
-    seconds = in_a_process("-m", "blockwire", *arguments, rounds=rounds)
+def beside(baseline, *arguments):
+    seconds = in_a_process("-m", "blockwire", *arguments)
     return f"command {1e3 * seconds:5.0f} ms {baseline / seconds:5.2f}x"
 
 
@@ -41,8 +39,8 @@ def is_chosen(name):
 
 
 def main():
-    solving = in_a_process("-c", "import scipy.integrate", rounds=3)
-    plotting = in_a_process("-c", "import scipy.integrate, matplotlib.pyplot", rounds=3)
+    solving = in_a_process("-c", "import scipy.integrate")
+    plotting = in_a_process("-c", "import scipy.integrate, matplotlib.pyplot")
     print(f"importing SciPy's solvers takes {1e3 * solving:.0f} ms, and with pyplot {1e3 * plotting:.0f} ms")
     for name in filter(is_chosen, shipped()):
         print(in_python(name, name), " ", beside(solving, "run", name), flush=True)
@@ -58,7 +56,7 @@ def main():
         ):
             if is_chosen(line):
                 words = (word.replace("FOLDER", folder) for word in line.split())
-                print(f"{line:94}", beside(baseline, *words, rounds=2), flush=True)
+                print(f"{line:94}", beside(baseline, *words), flush=True)
     for solver in filter(is_chosen, ("auto", "dopri5", "rosenbrock", "euler", "rk4", "backward-euler")):
         print(in_python(f"pulsed-neuron, {solver}", "pulsed-neuron", solver=solver))
 

@@ -5,26 +5,16 @@ Run `python benchmarks/solvers.py [eurosim] [diffusion] [neurons]`. Times are th
 
 import resource
 import sys
-import time
 
 import numpy as np
 import scipy.integrate
 import scipy.sparse
+from beside import timed
 
 import blockwire as bw
 from blockwire.blocks import Equations, IntegrateAndFire, Sine
 
 EUROSIM_START = {"r": 84.99, "m": 1.674, "f": 9.975}
-
-
-def best_time(run, repeats):
-    run()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - started)
-    return min(times)
 
 
 def loosest(error_at, wanted):
@@ -89,13 +79,13 @@ def eurosim():
     truth = theirs(1e-13)
     wanted = abs(theirs(1.49e-8) / truth - 1).max()
     rtol = loosest(lambda rtol: abs(theirs(rtol) / truth - 1).max(), wanted)
-    reference = min(best_time(lambda rtol=rtol: theirs(rtol), 100) for rtol in (rtol, 1.49e-8))
+    reference = min(timed(lambda rtol=rtol: theirs(rtol)).warm for rtol in (rtol, 1.49e-8))
     print(f"EUROSIM 1 to a relative error of {wanted:.1e}: odeint with its Jacobian {reference * 1e6:.0f} us")
     for solver in ("auto", "rosenbrock"):
         rtol = loosest(lambda rtol, solver=solver: abs(ours(rtol, solver) / truth - 1).max(), wanted)
         simulation = bw.Simulation(diagram, solver=solver, **settings(rtol))
-        warm = best_time(lambda simulation=simulation: rerun(simulation), 300)
-        whole = best_time(lambda rtol=rtol, solver=solver: ours(rtol, solver), 100)
+        warm = timed(lambda simulation=simulation: rerun(simulation)).warm
+        whole = timed(lambda rtol=rtol, solver=solver: ours(rtol, solver)).warm
         print(
             f"  {solver}: reset and run {warm * 1e6:.0f} us, {reference / warm:.1f}x faster (target 5x); "
             f"simulate {whole * 1e6:.0f} us, {reference / whole:.1f}x"
@@ -137,12 +127,10 @@ class Brusselator:
 
 def diffusion():
     line = Brusselator(10_000)
-    started = time.perf_counter()
-    truth = line.ours(1e-9)
-    first = time.perf_counter() - started
+    first, _, truth = timed(lambda: line.ours(1e-9))
     wanted = abs(line.theirs(1e-6) - truth).max()
     rtol = loosest(lambda rtol: abs(line.ours(rtol) - truth).max(), wanted)
-    reference, warm = best_time(lambda: line.theirs(1e-6), 2), best_time(lambda: line.ours(rtol), 5)
+    reference, warm = timed(lambda: line.theirs(1e-6)).warm, timed(lambda: line.ours(rtol)).warm
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         2**20 if sys.platform == "darwin" else 2**10
     )
@@ -153,7 +141,7 @@ def diffusion():
     )
     print(f"  the first run, at rtol 1e-9 and with compiling: {first:.2f} s")
     large = Brusselator(100_000)
-    growth = best_time(lambda: large.ours(rtol), 2) / warm
+    growth = timed(lambda: large.ours(rtol)).warm / warm
     print(f"  100,000 states cost {growth:.1f} times as much (target about 10)")
 
 
@@ -167,9 +155,8 @@ def neurons():
         def run(diagram=diagram):
             return bw.simulate(diagram, until=3, record=["soma.fired"]).events["soma.fired"]
 
-        started = time.perf_counter()
-        pulses = len(run().t)
-        first, warm = time.perf_counter() - started, best_time(run, 2)
+        first, warm, events = timed(run)
+        pulses = len(events.t)
         print(f"  {count}: first {first:.2f} s, warm {warm:.3f} s, {warm / pulses * 1e6:.2f} us a pulse")
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 
 import numpy as np
-from beside import compare
+from beside import compare, timed
 from scipy.integrate import odeint
 
 import blockwire as bw
@@ -99,18 +99,13 @@ JOBS = {
 }
 
 
-def best(members, rounds, clock=time.perf_counter, **options):
+def best(members, clock=time.perf_counter, **options):
     diagram, varied = eurosim(), {"k.lf": 10 ** np.random.default_rng(0).uniform(2, 4, members)}
-    times = []
-    for _ in range(rounds):
-        start = clock()
-        bw.sweep(diagram, varied, keep="final", **options)
-        times.append(clock() - start)
-    return min(times)
+    return timed(lambda: bw.sweep(diagram, varied, keep="final", **options), clock).warm
 
 
 def on_this_machine():
-    few, many = best(10_000, 20) / 10_000, best(1_000_000, 3) / 1_000_000
+    few, many = best(10_000) / 10_000, best(1_000_000) / 1_000_000
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"a member of 10,000:    {few * 1e6:.2f} us")
     print(f"a member of 1,000,000: {many * 1e6:.2f} us, {many / few:.2f} times that")
@@ -122,10 +117,9 @@ def on_a_cluster():
     from distributed import Client
 
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
-        best(16, 2, executor=client, batch=1)
-        wall = best(TASKS, 2, executor=client, batch=1) / TASKS
+        wall = best(TASKS, executor=client, batch=1) / TASKS
         # The scheduler of a local cluster lives in this process, so this clock counts it and the client.
-        serial = best(TASKS, 2, time.process_time, executor=client, batch=1) / TASKS
+        serial = best(TASKS, time.process_time, executor=client, batch=1) / TASKS
     print(f"a task, on 2 workers:  {wall * 1e3:.1f} ms")
     print(f"client and scheduler:  {serial * 1e3:.1f} ms of CPU time for each task")
     print(f"ESTIMATE for {WORKERS_IMAGINED} workers and {TASKS} tasks, with no network:")

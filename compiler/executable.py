@@ -38,6 +38,18 @@ def calls_host(body: Iterable[Statement]) -> bool:
     return any(isinstance(statement, Host) for statement in statements_in(body))
 
 
+def _in_lanes(
+    programs: passes.Programs, lanes: int, varying: Collection[Variable], *, compiled: bool
+) -> tuple[passes.Programs, dict[Variable, Variable], Parts]:
+    """The programs for a tile, the wide form of each variable, and the elements of short states."""
+    elements: Parts = {}
+    # Few lanes are in registers, where the code would only grow.
+    if compiled and lanes > VECTORS_IN_REGISTERS * vector_width():
+        programs, elements = unroll_tile(programs, set(varying))
+    programs, wide = batch_programs(programs, lanes, [*varying, *elements])
+    return programs, wide, {wide[element]: (wide[whole], i) for element, (whole, i) in elements.items()}
+
+
 class Executable:
     """Named programs over common variables. It holds no state, so many machines can share it.
 
@@ -58,12 +70,7 @@ class Executable:
         self.widened: dict[Variable, Variable] = {}
         elements: Parts = {}
         if lanes:
-            # Few lanes are in registers, where the code would only grow.
-            if compiled and lanes > VECTORS_IN_REGISTERS * vector_width():
-                programs, elements = unroll_tile(programs, set(varying))
-            varying = [*varying, *elements]
-            programs, self.widened = batch_programs(programs, lanes, varying)
-            elements = {self.widened[e]: (self.widened[whole], i) for e, (whole, i) in elements.items()}
+            programs, self.widened, elements = _in_lanes(programs, lanes, varying, compiled=compiled)
         elif compiled:
             programs, elements = unroll_small(programs)
         programs = passes.drop_lane_markers(programs)

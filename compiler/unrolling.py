@@ -26,6 +26,9 @@ MOST_TERMS_IN_TILE, MOST_TERMS = 36, 16
 # Beyond this many operations on elements, a whole program is quicker on vectors.
 MOST_OPERATIONS = 80
 
+# Functions cost far more one by one. The factors of a solver's step are grouped, and so rounded, by shape.
+_ONLY_AS_VECTORS = {*FLOAT_FUNCTIONS, "multiply_add"} - {"absolute"}
+
 Sum = Callable[[str, list[list[Expr]]], Expr]
 
 
@@ -48,7 +51,7 @@ def unroll_small(programs: Programs) -> tuple[Programs, Parts]:
         moved.isdisjoint(crossing)
         or operations > MOST_OPERATIONS
         or not all(_is_short(expr, MOST_TERMS) for expr in (*crossing, *arithmetic))
-        or any(expr.op in FLOAT_FUNCTIONS and expr.op != "absolute" for expr in arithmetic)
+        or any(expr.op in _ONLY_AS_VECTORS for expr in arithmetic)
         or any(isinstance(statement, Host) for statement in statements)
     ):
         return programs, {}
