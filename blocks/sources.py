@@ -48,11 +48,15 @@ class Sequence(SampledBlock):
     def equations(self) -> Rules:
         values, row = np.atleast_1d(self.values), self._row
         last = len(values) - 1
-        following = {"hold": np.minimum(row + 1, last), "repeat": np.where(row < last, row + 1, 0)}
+        following = {
+            "error": row + 1,
+            "hold": np.minimum(row + 1, last),
+            "repeat": np.where(row < last, row + 1, 0),
+        }
         message = f'its {len(values)} values have run out. Give more, or set end to "hold" or "repeat"'
         return {
             "y": row_of(values, row),
-            "next _row": following.get(self.end, row + 1),
+            "next _row": following[self.end],
             "requires": {message: row < len(values)} if self.end == "error" else {},
         }
 

@@ -34,7 +34,7 @@ STRUCTURAL = frozenset(("variable", "constant", "view", "take", "assemble", "red
 SMOOTH = "smooth"
 # Marks one between two pieces of a continuous function. Only a variable step stops there.
 CORNER = "corner"
-# Marks an operation whose factors must not be regrouped, since that would change its rounding.
+# Marks an operation that must not be simplified, since that could change its rounding or the sign of a zero.
 AS_WRITTEN = "as written"
 
 

@@ -4,7 +4,7 @@ A diagram of a thousand scalar blocks then compiles and runs almost as if it had
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import chain, groupby
 
 from .arithmetic import ELEMENTWISE, elementwise
@@ -23,9 +23,8 @@ def pack_scalars(programs: Programs, apart: Collection[Variable]) -> tuple[dict[
     """Also returns the variables that have become elements of vectors. Those in `apart` never do."""
     packer = _Packer(apart)
     for statement in statements_in(chain(*programs.values())):
-        for expr in statement.nodes if isinstance(statement, Assign) else ():
-            if expr.op == "assemble" and len(expr.args) >= FEWEST_PACKED:
-                packer.pack_states(expr.args)
+        if isinstance(statement, Assign):
+            packer.pack_states(statement)
 
     def change(body: Body) -> Body:
         return tuple(packer.packed(s) if isinstance(s, Assign) else s for s in body)
@@ -77,34 +76,40 @@ class _Packer:
     def __init__(self, apart: Collection[Variable]) -> None:
         self.apart = apart
         self.packs: dict[Variable, list[Variable]] = {}
-        self.elements: dict[Expr, Expr] = {}
-        self.states: dict[Expr, Expr] = {}
+        # Each packed variable as an element of its vector.
+        self.in_pack: dict[Expr, Expr] = {}
 
-    def _pack(self, scalars: Sequence[Expr], role: Role, fewest: int) -> dict[Expr, Expr]:
-        """Put side by side those of `scalars` that are loose variables. Returns their new form."""
+    def _pack(self, scalars: Iterable[Expr], role: Role, fewest: int) -> None:
+        """Put side by side those of `scalars` that are loose variables of this role."""
         loose = [
             scalar
             for scalar in dict.fromkeys(scalars)
-            if isinstance(scalar, Variable) and scalar.role is role and not scalar.shape
-            if scalar not in self.elements and scalar not in self.apart
+            if isinstance(scalar, Variable) and scalar.role is role
+            if scalar not in self.in_pack and scalar not in self.apart
         ]
-        if len(loose) < fewest:
-            return {}
-        pack = Variable("pack", (len(loose),), loose[0].kind, role)
-        self.packs[pack], found = loose, dict[Expr, Expr](zip(loose, pack, strict=True))
-        self.elements |= found
-        return found
+        if len(loose) >= fewest:
+            pack = Variable("pack", (len(loose),), loose[0].kind, role)
+            self.packs[pack] = loose
+            self.in_pack.update(zip(loose, pack, strict=True))
 
-    def pack_states(self, scalars: Sequence[Expr]) -> None:
-        """From now on these are read and written only through their vector."""
-        self.states |= self._pack([s for s in scalars if s.kind is float], Role.STATE, FEWEST_PACKED)
+    def pack_states(self, statement: Assign) -> None:
+        """States that take their values from one vector, as after a solver's step, stay in a vector."""
+        by_source: dict[Expr, list[Variable]] = defaultdict(list)
+        for effect in statement.effects:
+            if isinstance(effect, Store) and (source := _vector_behind(effect.value)) is not None:
+                by_source[source].append(effect.target)
+        for states in by_source.values():
+            self._pack(states, Role.STATE, FEWEST_PACKED)
 
     def packed(self, statement: Assign) -> Assign:
+        # A packed state is never read or written alone, or the order of its reads and writes would be lost.
+        touched = (*statement.reads, *statement.writes)
+        done: dict[Expr, Expr] = {
+            v: self.in_pack[v] for v in touched if v.role is Role.STATE and v in self.in_pack
+        }
         groups = _alike(statement.nodes)
-        touches_states = any(v in self.states for v in (*statement.reads, *statement.writes))
-        if not touches_states and not any(self._gains(group, {}) for group in groups):
+        if not done and not any(self._gains(group, {}) for group in groups):
             return statement
-        done = dict(self.states) if touches_states else {}
         for group in groups:
             if self._gains(group, done):
                 columns = zip(*(expr.args for expr in group), strict=True)
@@ -117,9 +122,9 @@ class _Packer:
         return self._storing_packs([effect.map(done.__getitem__) for effect in statement.effects])
 
     def _storing_packs(self, effects: list[Effect]) -> Assign:
-        new = {e.target: e.value for e in effects if isinstance(e, Store) and e.target in self.states}
+        new = {e.target: e.value for e in effects if isinstance(e, Store) and e.target in self.in_pack}
         stores = [
-            Store(pack, _gathered([new.get(scalar, self.states[scalar]) for scalar in scalars]))
+            Store(pack, _gathered([new.get(scalar, self.in_pack[scalar]) for scalar in scalars]))
             for pack, scalars in self.packs.items()
             if not new.keys().isdisjoint(scalars)
         ]
@@ -137,7 +142,7 @@ class _Packer:
         if all(scalar is scalars[0] for scalar in scalars):
             return scalars[0]
         self._pack(scalars, Role.PARAMETER, 2)
-        return _gathered([self.elements.get(scalar, scalar) for scalar in scalars])
+        return _gathered([self.in_pack.get(scalar, scalar) for scalar in scalars])
 
 
 def _remade(expr: Expr, args: list[Expr]) -> Expr:

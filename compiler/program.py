@@ -209,6 +209,11 @@ def assign(values: Mapping[Any, Any], *, fresh: bool = False) -> None:
         emit(Assign(tuple(stores)))
 
 
+def discard(variables: Iterable[Variable]) -> None:
+    """Say that nothing needs their present values, so that the stores which gave those can be dropped."""
+    assign(dict.fromkeys(variables, 0))
+
+
 def let(value: Operand, name: str = "local") -> Variable:
     """A new variable that holds the present value of a formula."""
     expr = as_expr(value)

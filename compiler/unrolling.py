@@ -10,8 +10,8 @@ from itertools import chain
 
 import numpy as np
 
-from .arithmetic import AS_WRITTEN, ELEMENTWISE, FLOAT_FUNCTIONS, elementwise
-from .expr import Expr, Role, Shape, Variable, dependents, walk
+from .arithmetic import AS_WRITTEN, ELEMENTWISE, FLOAT_FUNCTIONS, IDENTITIES, elementwise
+from .expr import Expr, Role, Shape, Variable, constant, dependents, walk
 from .layout import Parts
 from .movement import Map, assemble
 from .native.code import power_of_two
@@ -126,22 +126,26 @@ def _element(expr: Expr, index: Shape, total: Sum) -> Expr:
     return total(op, [[arg[position] for arg in expr.args] for position in positions])
 
 
-# A term is a value, or the two factors of a product. Sums round just as they would have on vectors.
+# A term is a value, or the two factors of a product. These give just the bits that vectors would, down to
+# the sign of a zero.
 
 
 def _in_turn(op: str, terms: list[list[Expr]]) -> Expr:
     def grown(total: Expr, term: list[Expr]) -> Expr:
         if len(term) == 2:
             return elementwise("multiply_add", [*term, total], float, AS_WRITTEN)
-        return elementwise(op, [total, *term], total.kind)
+        return elementwise(op, [total, *term], total.kind, AS_WRITTEN if op == "add" else None)
 
-    return reduce(grown, terms[1:], _as_tree(op, terms[:1]))
+    return reduce(grown, terms, constant(IDENTITIES[op]))
 
 
 def _as_tree(op: str, terms: list[list[Expr]]) -> Expr:
     values = [term[0] * term[1] if len(term) == 2 else term[0] for term in terms]
+    if op == "add" and len(values) < power_of_two(len(values)):
+        values.append(constant(0))
     while len(values) > 1:
         half = power_of_two(len(values)) // 2
-        paired = [elementwise(op, pair, pair[0].kind) for pair in zip(values, values[half:], strict=False)]
+        pairs = zip(values, values[half:], strict=False)
+        paired = [elementwise(op, pair, pair[0].kind, AS_WRITTEN) for pair in pairs]
         values = paired + values[len(paired) : half]
     return values[0]

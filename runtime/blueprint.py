@@ -106,9 +106,11 @@ class Blueprint:
         self.model = self._with_picked_ports(model)
 
         records_steps = settings.interval is None and settings.record_at is None and not split and not swept
-        nodes = tiling.in_use(self.model, (channel.port for channel in self.channels))
+        uses_python = calls_python(tiling.in_use(self.model, (channel.port for channel in self.channels)))
+        # Python code runs once for each lane, spare ones too.
+        has_lanes = self.copies > 1 or (swept and not uses_python)
         lanes = tiling.lanes_in_tile(
-            nodes, self.copies, self.dealing, self.engine, is_swept=bool(swept), is_fixed=is_fixed
+            self.model, self.copies, self.dealing, self.engine, is_swept=bool(swept), is_fixed=is_fixed
         )
         self.manner = Manner(
             settings.solver,
@@ -118,10 +120,10 @@ class Blueprint:
             interpolates=not (is_fixed and settings.records_on_grid),
             records_steps=records_steps,
             shows_jumps=records_steps and len(self.held) < len(self.signals),
-            records_each_tick=settings.interval == settings.dt,
-            may_sprint=is_fixed and self.engine == "compiled" and not calls_python(nodes),
+            records_each_tick=settings.records_each_tick,
+            may_sprint=is_fixed and self.engine == "compiled" and not uses_python,
             most_rows=min(most_rows, max(tiling.MOST_BUFFERED // self.copies, 2)),
-            lanes=None if on_host else lanes,
+            lanes=lanes if has_lanes and not on_host else None,
         )
         self.build = self.built(Needs())
         # How many passes fill a slice of time, as the last run found.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from ..compiler.expr import Array, Expr, Role
 from ..compiler.program import Assign
 from ..graph.assembly.loops import LOOP
 from ..graph.model import is_static
-from ..graph.rules import path_in
+from ..graph.rules import HELD, path_in
 from .kernel.faults import COLLAPSED, NOT_FINITE
 from .kernel.stepping import DIVERGED, AdaptiveStepping
 from .kernel.timeline import Status
 from .runner import Runner
 from .statistics import limiting_state
+
+UNSTABLE = ". If the solver is unstable, shorten dt"
 
 
 def diagnose(runner: Runner) -> tuple[str, float]:
@@ -35,14 +38,15 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     origin = _replay(runner, tile, lane, before)
     if before and not origin:
         # The value may have waited in a held output since the instant before.
-        origin = _replay(runner, tile, lane, (before[0], 0), resettle=True)
+        origin = _replay(runner, tile, lane, before, with_last_instant=True)
     if origin and origin.startswith(LOOP):
         return (
             f"{origin} has no solution at t = {when}. Check it, or break it with a state or a delay",
             time,
         )
     if origin:
-        return f"{origin} gives a value that is not finite at t = {when}", time
+        advice = UNSTABLE if before and _had_blown_up(runner, before[0]) else ""
+        return f"{origin} gives a value that is not finite at t = {when}{advice}", time
     if message == DIVERGED:
         return f"{_blamed(runner, tile, lane, message.format(t=when))}. Shorten dt", time
     if code == COLLAPSED:
@@ -54,7 +58,16 @@ def diagnose(runner: Runner) -> tuple[str, float]:
         if v.origin and v.role is Role.STATE and not np.isfinite(runner.lanes.tiled(v)).all()
     ]
     place = f"{spoilt[0].origin}: the state {spoilt[0].name}" if spoilt else "a recorded value"
-    return f"{place} is not finite at t = {when}. If the solver is unstable, shorten dt", time
+    return f"{place} is not finite at t = {when}{UNSTABLE}", time
+
+
+def _had_blown_up(runner: Runner, earlier: Array) -> bool:
+    """Whether a fixed step had let a continuous state grow out of all bounds, `earlier`."""
+    lanes, timeline, present = runner.lanes, runner.timeline, runner.lanes.machine.state.copy()
+    lanes.machine.state[...] = earlier
+    is_huge = any((abs(lanes.tiled(state)) > 1e100).any() for state in timeline.system.states)
+    lanes.machine.state[...] = present
+    return is_huge and timeline.manner.is_fixed
 
 
 def _blamed(runner: Runner, tile: int, lane: int, message: str) -> str:
@@ -109,7 +122,7 @@ def _rewind(runner: Runner) -> tuple[Any, int] | None:
 
 
 def _replay(
-    runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None, *, resettle: bool = False
+    runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None, *, with_last_instant: bool = False
 ) -> str | None:
     lanes, timeline = runner.lanes, runner.lanes.build.timeline
     executable, frame = lanes.build.executable, lanes.machine.frame(tile)
@@ -122,7 +135,7 @@ def _replay(
         # The last attempts may have crept up on the trouble without touching it.
         runner.faults[...] = 0
         lanes.tiled(timeline.stepping.next_h)[...] *= 1000
-    if resettle:
+    if with_last_instant:
         lanes.tiled(timeline.is_starting)[...], lanes.tiled(timeline.is_settled)[...] = True, False
     lanes.tiled(timeline.passes)[...] = passes
     with np.errstate(all="ignore"):
@@ -141,8 +154,19 @@ class _Suspects:
     def __init__(self, lane: int, lanes: int | None) -> None:
         self.lane, self.lanes = lane, lanes
         self.origins: dict[str, None] = {}
+        # A held output does no harm until something uses it, so the blame waits with it.
+        self.held: dict[Expr, dict[str, None]] = {}
 
     def __call__(self, statement: Assign, known: dict[Expr, Any]) -> None:
+        found: list[Expr] = []
+        for effect in statement.effects:
+            if HELD in effect.targets[0].name:
+                self.held[effect.targets[0]] = self._origins_of(effect.formulas, known)
+            else:
+                found += effect.formulas
+        self.origins |= self._origins_of(found, known)
+
+    def _origins_of(self, formulas: Sequence[Expr], known: dict[Expr, Any]) -> dict[str, None]:
         def spoilt(expr: Expr) -> Any:
             bad = ~np.isfinite(known[expr])
             return (
@@ -151,12 +175,13 @@ class _Suspects:
                 else bad
             )
 
-        pending, seen = statement.formulas[::-1], set()
+        pending, seen, origins = [*reversed(formulas)], set(), dict[str, None]()
         while pending:
             expr = pending.pop()
             if expr in seen or (expr.kind is float and not spoilt(expr).any()):
                 continue
             seen.add(expr)
+            origins |= self.held.get(expr, {})
             causes = list(expr.args)
             if expr.kind is float:
                 used = (
@@ -170,8 +195,9 @@ class _Suspects:
                     arg for arg in causes if arg.op != "constant" and (arg.origin or not is_static(arg))
                 ]
                 if not causes and expr.origin and getattr(expr, "role", None) is not Role.STATE:
-                    self.origins[expr.origin] = None
+                    origins[expr.origin] = None
             pending += causes
+        return origins
 
     def culprit(self) -> str | None:
         """A loop's own blocks give wild values while it is searched, so the loop goes before them."""

@@ -71,6 +71,10 @@ class Settings:
         return None if self.record_at is not None else self.record_every or self.dt
 
     @property
+    def records_each_tick(self) -> bool:
+        return self.interval == self.dt
+
+    @property
     def records_on_grid(self) -> bool:
         """Whether every time to record is a multiple of dt."""
         if self.dt is None:

@@ -9,7 +9,7 @@ from ..compiler.movement import row_tables
 from ..compiler.native.jit import vector_width
 from ..graph.model import Model
 from ..graph.rules import Kind
-from .lowering import Dealing, calls_python
+from .lowering import Dealing
 
 # A tile of copies on a common grid should have about this many bytes, to stay in the nearest cache.
 TILE_BYTES = 40_000
@@ -36,18 +36,18 @@ def in_use(model: Model, recorded: Iterable[str]) -> list[Expr]:
 
 
 def lanes_in_tile(
-    nodes: list[Expr], copies: int, dealing: Dealing, engine: str, *, is_swept: bool, is_fixed: bool
+    model: Model, copies: int, dealing: Dealing, engine: str, *, is_swept: bool, is_fixed: bool
 ) -> int | None:
-    """None if there are no lanes. Threads have no say in it, so they have none in the results."""
+    """None if there are no lanes. Threads and recording have no say in it, and so none in the results."""
     if copies == 1 and not is_swept:
         return None
+    nodes = in_use(model, ())
     leaves = [expr for expr in nodes if isinstance(expr, Variable)]
     # Of a table, only a row at a time has to be in the cache.
     rows = {table: table.shape[axis] for table, axis in row_tables(nodes).items()}
     own = (v for v in leaves if v in dealing or (is_swept and v.role is Role.STATE))
     lane_size = sum(v.size // rows.get(v, 1) for v in own)
-    # Python code runs once for each lane, spare ones too.
-    if copies == 1 and (lane_size >= LARGEST_IN_LANES or calls_python(nodes)):
+    if copies == 1 and lane_size >= LARGEST_IN_LANES:
         return None
     if engine == "numpy" and not is_swept:
         return copies

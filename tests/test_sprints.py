@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kit import block, diagram, equations
+from kit import block, diagram, equations, file
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
@@ -79,3 +79,72 @@ def test_a_short_state_is_set_and_saved_whole(tmp_path):
     first.save(tmp_path / "at 41.npz")
     second.restore(tmp_path / "at 41.npz")
     assert second.run(43)["s.state"].tolist() == [[4, -3], [-3, -4], [-4, 3]]
+
+
+@pytest.mark.parametrize("initial", [1, 1.2])
+def test_a_harmless_infinity_in_a_held_output_is_not_blamed(initial):
+    d = diagram(
+        "zero>level.x level.y>floor",
+        zero=block("Constant", value=0),
+        level=equations("y = log(x)", inputs=["x"], period=0.2),
+        floor=block("Clip", low=-60, high=0),
+        plant=equations("d/dt y = y * y", initial={"y": initial}),
+    )
+    with pytest.raises(bw.SimulationError, match="block 'plant'"):
+        bw.simulate(d, dt=0.1, until=5, solver="backward-euler", record=["plant.y", "floor.y"])
+
+
+@pytest.mark.parametrize("copies", [(), (300,)])
+def test_an_unstable_step_gets_advice(copies):
+    d = diagram(
+        "c>f",
+        c=block("Constant", value=np.ones(copies)),
+        f=block("TransferFunction", num=[1], den=[1, 101, 100]),
+    )
+    with pytest.raises(bw.SimulationError, match=r"block 'f'.*shorten dt"):
+        bw.simulate(d, solver="rk4", dt=0.1, until=100)
+
+
+def test_a_time_to_land_on_may_change_at_any_tick():
+    class Landing(bw.Block, listed=False):
+        y = bw.Output()
+
+        def equations(self):
+            return {"y": self.now, "lands on": np.floor(self.now) + 0.55}
+
+    d = bw.Diagram()
+    d.add("hold", bw.blocks.Hold(), x=d.add("landing", Landing()))
+    assert bw.simulate(d, dt=0.1, until=20).statistics.steps == 200 + 20
+
+
+@pytest.mark.parametrize("copies", [1, 300])
+@pytest.mark.parametrize("also", [[], ["out.b"]])
+def test_a_sum_of_negative_zeros_has_the_sign_that_numpy_gives_it(also, copies):
+    line = equations(
+        "next x = shift(x, 1)", "y = sum(w * x)", parameters={"w": [-1, -2, -3]}, initial={"x": [0, 0, 0]}
+    )
+    inner = file(
+        "line.y>out.u line.x>out.v",
+        line=line,
+        out=equations("a = arctan2(u, -1)", "b = tanh(v)", inputs=["u", "v"]),
+    )
+    d = diagram(
+        s=block(
+            "Subsystem", diagram=inner | {"outputs": {"y": "out.a"}}, **{"n": copies} if copies > 1 else {}
+        )
+    )
+    result = bw.simulate(d, dt=1, until=5, record=[f"s.{port}" for port in ("out.a", *also)])
+    assert_array_equal(result["s.out.a"], np.pi)
+
+
+def test_recording_a_port_with_many_parameters_changes_no_bit_of_the_copies():
+    rng = np.random.default_rng(0)
+    shared = {"A": rng.normal(size=(4, 4)) / 3, "w": rng.normal(size=4)}
+    d = diagram(
+        "s.y>f.u f.x>out.u",
+        s=equations("next x = A @ x + 0.1", "y = sum(x * w)", parameters=shared, initial={"x": [1, 2, 3, 4]}),
+        f=equations("next x = a * x + u", inputs=["u"], parameters={"a": rng.uniform(0.1, 0.9, 256)}),
+        out=equations("y = sum(w * u)", inputs=["u"], n=256, parameters={"w": rng.normal(size=(256, 60))}),
+    )
+    alone, beside = (bw.simulate(d, dt=1, until=50, record=r)["f.x"] for r in (["f.x"], ["f.x", "out.y"]))
+    assert_array_equal(alone, beside)

@@ -66,6 +66,7 @@ class Fusion:
         # These are read at shifted positions while effects take place, so cannot be written in place.
         self.read_askew: set[Expr] = set()
         self._last_use: dict[Expr, int] = {}
+        self._with_margins = {expr for expr in statement.nodes if margins_of(expr) and not is_small(expr)}
 
         for effect in statement.effects:
             large = self.is_large_effect(effect)
@@ -80,7 +81,7 @@ class Fusion:
             stage = self.stages[self.rank[expr]]
             if self._runs_in_loop(expr):
                 stage.loops[expr.args[0].shape if expr.op in ("reduce", "dot") else expr.shape].append(expr)
-            elif expr.op == "assemble" and not is_small(expr):
+            elif self._is_assembly(expr):
                 stage.assemblies.append(expr)
             elif expr.op == "routine" or (is_small(expr) and expr.op not in LEAVES):
                 stage.singles.append(expr)
@@ -92,17 +93,18 @@ class Fusion:
         if expr.op in ("reduce", "dot"):
             return not self.is_small(expr.args[0])
         if expr.op == "assemble":
-            return not self.is_small(expr) and margins_of(expr) is not None
+            return expr in self._with_margins
         return expr.op not in (*LEAVES, "view", "routine") and not self.is_small(expr)
+
+    def _is_assembly(self, expr: Expr) -> bool:
+        """Whether it is put together in memory, by copying its pieces."""
+        return expr.op == "assemble" and not self.is_small(expr) and expr not in self._with_margins
 
     def _use(self, expr: Expr, rank: int, *, fused: bool) -> None:
         """Note a use at `rank`, which if `fused` is at the same position of the same loop."""
         self._last_use[expr] = min(rank, self._last_use.get(expr, rank))
-        if self._runs_in_loop(expr):
-            is_apart = not fused or expr.op in ("reduce", "dot")
-        else:
-            is_apart = expr.op == "assemble" and not self.is_small(expr)
-        if is_apart:
+        needs_own_loop = self._runs_in_loop(expr) and (not fused or expr.op in ("reduce", "dot"))
+        if needs_own_loop or self._is_assembly(expr):
             rank += 1
         self.rank[expr] = max(rank, self.rank.get(expr, rank))
 
@@ -113,7 +115,7 @@ class Fusion:
         rank, last_use = self.rank[expr], self._last_use[expr]
         if last_use < rank:
             self.in_memory.add(expr)
-        has_margins = expr.op == "assemble" and self._runs_in_loop(expr)
+        has_margins = expr in self._with_margins
         if has_margins and rank <= 0:
             self.read_askew.update(expr.args)
         for position, arg in enumerate(expr.args):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from .operations import OPERATIONS, combine, operate
 from .places import Place
 
 WAYS = 4
-# In operations. A loop with more than the first has enough to do with one vector.
-MOST_UNROLLED, MOST_IN_LIGHT = 150, 24
+# In operations: a light loop gains by longer turns, and a heavy one has enough to do with one vector.
+MOST_IN_LIGHT, FEWEST_IN_HEAVY = 24, 150
+# In vectors: the lengths from which a loop gains by pairs, by parts of a sum, and by WAYS at a turn.
+FEWEST_PAIRED, FEWEST_SUMMED_APART, FEWEST_WITH_FUNCTIONS, FEWEST_LIGHT = 8, 16, 32, 48
 
 
 class Surroundings(Protocol):
@@ -103,9 +105,9 @@ def write_loop(
         index = {a: outer.enter_context(code.range(n)) for a, n in enumerate(shape) if a != lane and n > 1}
         along = [expr for expr in reductions if expr.attr[1] == lane]
         vector_count = -(-length // code.width)
-        ways, together = _unrolling(members, vector_count, code.width) if around.is_repeated else (1, 1)
+        ways, together = _turn_for(members, vector_count, code.width) if around.is_repeated else _Turn()
         # A sum must round the same in whatever loop it is part of, so its parts follow the length alone.
-        parts = WAYS if vector_count >= 16 else 1
+        parts = WAYS if vector_count >= FEWEST_SUMMED_APART else 1
         totals = {expr: _Total(code, expr, parts if expr.kind is float else ways) for expr in along}
 
         def vectors(start: Value, count: int, *, may_be_last: bool) -> None:
@@ -140,21 +142,26 @@ def write_loop(
             (place.pointer + offset).store(totals[expr].result())
 
 
-def _unrolling(members: Sequence[Expr], vectors: int, width: int) -> tuple[int, int]:
-    """The vectors in one turn of a loop, and how many of them take each operation together.
+class _Turn(NamedTuple):
+    """The `vectors` in one turn of a loop, and how many of them take each operation `together`."""
 
-    More keep the processor busy, but take longer to compile. Only the widest processors have the registers
-    to interleave plain arithmetic.
-    """
+    vectors: int = 1
+    together: int = 1
+
+
+def _turn_for(members: Sequence[Expr], vectors: int, width: int) -> _Turn:
+    """Longer turns keep the processor busy, but take longer to compile."""
+    # Only the widest processors have the registers to interleave plain arithmetic.
     plain = 2 if width == 8 else 1
-    if len(members) > MOST_UNROLLED or vectors < 8:
-        return 1, 1
+    if len(members) >= FEWEST_IN_HEAVY or vectors < FEWEST_PAIRED:
+        return _Turn()
     if any(expr.op in FUNCTIONS or (expr.op == "take" and expr.args[1].shape) for expr in members):
-        return (WAYS, WAYS) if vectors >= 32 else (2, 2)
+        return _Turn(WAYS, WAYS) if vectors >= FEWEST_WITH_FUNCTIONS else _Turn(2, 2)
     if len(members) > MOST_IN_LIGHT:
-        return plain, plain
+        return _Turn(plain, plain)
     is_only_sum = len(members) <= 4 and any(expr.op in ("reduce", "dot") for expr in members)
-    return (WAYS, plain) if vectors >= (16 if is_only_sum else 48) else (1, 1)
+    is_long = vectors >= (FEWEST_SUMMED_APART if is_only_sum else FEWEST_LIGHT)
+    return _Turn(WAYS, plain) if is_long else _Turn()
 
 
 class _Total:
@@ -165,6 +172,7 @@ class _Total:
         self.cells = [code.cell(IDENTITIES[self.op], TYPES[expr.kind], code.width) for _ in range(parts)]
 
     def update(self, change: Callable[[Value], Value]) -> None:
+        """Change the first part, and send it to the back. So the turns need no counter."""
         first, *others = (cell.get() for cell in self.cells)
         for cell, value in zip(self.cells, (*others, change(first)), strict=True):
             cell.set(value)

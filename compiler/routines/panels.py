@@ -44,12 +44,18 @@ class PanelProduct(Product):
     def _multiply_panel(self, code: Code, number: Value, pointers: Sequence[Pointer]) -> None:
         (out, matrix, x), (full, rest) = pointers, divmod(self.shape[0], self.rows)
         panel = matrix + number * (self.rows * self.columns)
-        for rows, applies in ((self.rows, number < full), (rest, number.equals(full)))[: 1 + bool(rest)]:
-            with code.if_(applies):
-                total = code.cell(0.0, "double", rows)
-                with code.range(self.columns) as j:
-                    total.set(code.intrinsic("fmuladd", (panel + j * rows).load(rows), x[j], total.get()))
-                (out + number * self.rows).store(total.get())
+
+        def multiply(rows: int) -> None:
+            total = code.cell(0.0, "double", rows)
+            with code.range(self.columns) as j:
+                total.set(code.intrinsic("fmuladd", (panel + j * rows).load(rows), x[j], total.get()))
+            (out + number * self.rows).store(total.get())
+
+        with code.if_(number < full):
+            multiply(self.rows)
+        if rest:
+            with code.if_(number.equals(full)):
+                multiply(rest)
 
 
 def panel_product(product: Expr, is_fixed: Callable[[Expr], bool]) -> Expr:

@@ -1,16 +1,15 @@
 """A short cut for sampled diagrams, through the ticks of the grid at which nothing else happens."""
 
-from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
 
 from ...compiler.arithmetic import minimum, where
-from ...compiler.expr import Expr, Role, Variable, variables_in
-from ...compiler.program import assign, if_, let, while_
+from ...compiler.expr import Expr, Role, Variable, is_constant, variables_in
+from ...compiler.program import assign, discard, if_, let, while_
 from ...graph.model import Model
 from ...graph.primitives import ROUNDING, is_due
-from ...graph.rules import Kind
+from ...graph.rules import Kind, Rule
 from .recorder import Recorder
 from .sampling import Sampling
 
@@ -30,7 +29,7 @@ def can_sprint(model: Model) -> bool:
 
 
 class Sprint:
-    """Its loop has no branch, so outputs and updates fuse, and held outputs need not be stored.
+    """The same outputs, checks and commits as ever, but with no branch between them, so that they fuse.
 
     It either `records` every tick, or stops short of the next time to record. A fault does not stop it: the
     host finds the step that failed by going back, and a single pass never sprints.
@@ -39,37 +38,46 @@ class Sprint:
     def __init__(self, sampling: Sampling, recorder: Recorder, steps: Variable, *, records: bool) -> None:
         self.sampling, self.recorder, self.steps, self.records = sampling, recorder, steps, records
         self.model, self.grid = sampling.model, sampling.model.clocks[0]
+        holds = (rule for rule in self.model.of(Kind.HOLD) if rule.clock == 0)
+        self.holds = [rule for rule in holds if records or rule not in sampling.deferred]
 
-    def run(self, limits: Iterable[Expr], passes: Variable) -> None:
-        """From the start of an instant to the start of a later one, before all `limits`."""
+    def run(self, until: Expr, next_jump: Expr, passes: Variable) -> None:
+        """From the start of an instant to the start of a later one, for one of the `passes` a tick."""
         grid, now, sampling = self.grid, self.model.now, self.sampling
-        first, last = let(grid.count), let(self._last_tick(limits, passes))
-        holds = [r for r in self.model.of(Kind.HOLD) if r.clock == 0]
-        holds = [rule for rule in holds if self.records or rule not in sampling.deferred]
-        with if_(grid.ticks(now) & (first < last)):
+        first, last = let(grid.count), let(self._last_tick(until, passes))
+        goes_on = grid.count < last
+        if not is_constant(next_jump, np.inf):
+            goes_on &= is_due(grid.start + (grid.count + 1) * grid.period, next_jump)
+        with if_(grid.ticks(now) & goes_on):
             broken = {rule: let(False) for rule in sampling.checks if rule.clock in (0, None)}
-            with while_(grid.count < last):
-                assign({now: grid.next_time})
-                for rule in holds:
-                    assign({rule.target: sampling.at_instant(rule.value)})
-                assign({flag: flag | ~sampling.at_instant(r.value).all() for r, flag in broken.items()})
-                if self.records:
-                    self.recorder.at_listed_time(sampling.at_instant, sampling.faults)
-                sampling.commit_clock(0)
+            with while_(goes_on):
+                self._tick(broken)
             for rule, flag in broken.items():
                 sampling.note_broken(rule, flag)
-            ticks = last - first
-            assign({now: grid.next_time, self.steps: self.steps + ticks, passes: passes - ticks})
-            # This tells the compiler that the next instant computes them anew, unless `enable` holds them.
-            assign({rule.target: 0 for rule in holds if rule.target not in set(variables_in([rule.value]))})
+            ticks = grid.count - first
+            assign({self.steps: self.steps + ticks, passes: passes - ticks})
+            # The next instant computes the outputs anew, except those that `enable` may hold.
+            discard(rule.target for rule in self.holds if rule.target not in set(variables_in([rule.value])))
 
-    def _last_tick(self, limits: Iterable[Expr], passes: Expr) -> Expr:
+    def _tick(self, broken: dict[Rule, Variable]) -> None:
+        sampling = self.sampling
+        for rule in self.holds:
+            assign({rule.target: sampling.at_instant(rule.value)})
+        assign({flag: flag | ~sampling.at_instant(rule.value).all() for rule, flag in broken.items()})
+        if self.records:
+            self.recorder.at_listed_time(sampling.at_instant, sampling.faults)
+        sampling.commit_clock(0)
+        assign({self.model.now: self.grid.next_time})
+
+    def _last_tick(self, until: Expr, passes: Expr) -> Expr:
+        """It is earlier than anything else by more than rounding, so ordinary steps decide what coincides."""
         grid, recorder = self.grid, self.recorder
-        times = [*limits, *(self.model.clocks[n].next_time for n in self.sampling.used if n)]
+        others = [until, *(self.model.clocks[n].next_time for n in self.sampling.used if n != 0)]
         if self.records:
             rows_left = recorder.capacity - recorder.row
             passes = where(is_due(recorder.next_time, self.model.now), minimum(passes, rows_left), 0)
         else:
-            times.append(recorder.next_time)
-        horizon = reduce(minimum, times) * (1 - 4 * ROUNDING)
-        return minimum(np.ceil((horizon - grid.start) / grid.period), grid.count + passes) - 1
+            others.append(recorder.next_time)
+        horizon = reduce(minimum, others) * (1 - 4 * ROUNDING)
+        first_beyond = minimum(np.ceil((horizon - grid.start) / grid.period), grid.count + passes)
+        return first_beyond - 1

@@ -230,7 +230,8 @@ class Timeline:
                 self.delays.remember(self.system, step)
                 self.stepping.take(step)
                 if self.sprint:
-                    self.sprint.run([self._next_jump(), self.until], passes)
+                    # This may move on by many ticks, each of them a whole instant.
+                    self.sprint.run(self.until, self._next_jump(), passes)
                 self._instant()
                 self._record(anyway=self.manner.records_steps)
 
