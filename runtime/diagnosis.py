@@ -57,6 +57,7 @@ def diagnose(runner: Runner) -> tuple[str, float]:
         for v in runner.lanes.variables
         if v.origin and v.role is Role.STATE and not np.isfinite(runner.lanes.tiled(v)).all()
     ]
+    spoilt.sort(key=lambda state: HELD in state.name)
     place = f"{spoilt[0].origin}: the state {spoilt[0].name}" if spoilt else "a recorded value"
     return f"{place} is not finite at t = {when}{UNSTABLE}", time
 

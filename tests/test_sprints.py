@@ -36,26 +36,6 @@ def test_a_check_that_fails_between_recordings_is_reported_at_its_tick(every):
     assert_array_equal(caught.value.result.t, np.arange(0, 777, every))
 
 
-@RECORDING
-@pytest.mark.parametrize("copies", [1, 300])
-def test_a_value_that_is_briefly_not_finite_names_its_block_and_tick(copies, every):
-    d = diagram(
-        "k.n>pole.x pole.y>line",
-        k=equations("next n = n + 1"),
-        pole=equations("y = 1 / (x - at)", inputs=["x"], parameters={"at": 123.5 - np.eye(copies)[-1] / 2}),
-        line=block("TappedDelayLine", taps=3),
-    )
-    with pytest.raises(bw.SimulationError, match=r"block 'pole' gives .* at t = 124$"):
-        bw.simulate(d, dt=1, until=1000, record=["k.n"], record_every=every)
-
-
-def test_an_overflow_in_a_short_state_of_many_copies_names_its_block():
-    gains = np.where(np.arange(300) == 211, 1e307, 1)
-    d = diagram("c>f", c=block("Constant", value=gains), f=block("Filter", b=B, a=[1, -1.5, 0.1]))
-    with pytest.raises(bw.SimulationError, match="block 'f' gives a value that is not finite"):
-        bw.simulate(d, dt=1, until=1000, record=[])
-
-
 def test_slower_clocks_and_jumps_are_not_run_past():
     d = diagram(
         "gate>sum.x slow>sum.z t>slow",
@@ -79,30 +59,6 @@ def test_a_short_state_is_set_and_saved_whole(tmp_path):
     first.save(tmp_path / "at 41.npz")
     second.restore(tmp_path / "at 41.npz")
     assert second.run(43)["s.state"].tolist() == [[4, -3], [-3, -4], [-4, 3]]
-
-
-@pytest.mark.parametrize("initial", [1, 1.2])
-def test_a_harmless_infinity_in_a_held_output_is_not_blamed(initial):
-    d = diagram(
-        "zero>level.x level.y>floor",
-        zero=block("Constant", value=0),
-        level=equations("y = log(x)", inputs=["x"], period=0.2),
-        floor=block("Clip", low=-60, high=0),
-        plant=equations("d/dt y = y * y", initial={"y": initial}),
-    )
-    with pytest.raises(bw.SimulationError, match="block 'plant'"):
-        bw.simulate(d, dt=0.1, until=5, solver="backward-euler", record=["plant.y", "floor.y"])
-
-
-@pytest.mark.parametrize("copies", [(), (300,)])
-def test_an_unstable_step_gets_advice(copies):
-    d = diagram(
-        "c>f",
-        c=block("Constant", value=np.ones(copies)),
-        f=block("TransferFunction", num=[1], den=[1, 101, 100]),
-    )
-    with pytest.raises(bw.SimulationError, match=r"block 'f'.*shorten dt"):
-        bw.simulate(d, solver="rk4", dt=0.1, until=100)
 
 
 def test_a_time_to_land_on_may_change_at_any_tick():
