@@ -140,7 +140,7 @@ def test_a_random_sampled_diagram(seed, monkeypatch, tmp_path):
     assert_same(bw.sweep(d, {"level": [1.0, 0.7]}), whole, 1e-7, member=0)
 
     monkeypatch.setattr(cache, "_cache", OrderedDict())
-    monkeypatch.setattr(sprint, "MOST_RULES", 0)
+    monkeypatch.setattr(sprint, "MOST_OPERATIONS", 0)
     monkeypatch.setattr(unrolling, "MOST_OPERATIONS", 0)
     plain = bw.simulate(d)
     assert_same(plain, whole)

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from ...compiler.arithmetic import minimum, where
-from ...compiler.expr import Expr, Role, Variable, is_constant, variables_in
+from ...compiler.expr import Expr, Role, Variable, is_constant, variables_in, walk
 from ...compiler.program import assign, discard, if_, let, while_
 from ...graph.model import Model
 from ...graph.primitives import ROUNDING, is_due
@@ -14,18 +14,20 @@ from .recorder import Recorder
 from .sampling import Sampling
 
 _PLAIN = (Kind.OUTPUT, Kind.HOLD, Kind.NEXT, Kind.CHECK, Kind.JUMP)
-# A sprint is a second copy of the code of a tick, which a larger model would take too long to compile.
-MOST_RULES = 1000
+# A sprint is a second copy of a tick's code. A larger one would take long to compile, and gain little.
+MOST_OPERATIONS = 120
 
 
 def can_sprint(model: Model) -> bool:
-    """Whether there are only sampled states, and no jump that they can move."""
-    jumps_read = variables_in(rule.value for rule in model.of(Kind.JUMP))
-    return (
-        len(model.of(*_PLAIN)) == len(model.rules) <= MOST_RULES
-        and any(rule.clock == 0 for rule in model.rules)
-        and all(v.role is Role.PARAMETER or v is model.t or v is model.now for v in jumps_read)
-    )
+    """Whether a model is small, and has only sampled states and no jump that they can move."""
+    if len(model.of(*_PLAIN)) < len(model.rules) or all(rule.clock != 0 for rule in model.rules):
+        return False
+    rules = model.of(Kind.HOLD, Kind.NEXT)
+    computed = [expr for expr in walk(rule.value for rule in rules) if expr.args and expr.op != "view"]
+    jumps_read = {
+        v for v in variables_in(r.value for r in model.of(Kind.JUMP)) if v.role is not Role.PARAMETER
+    }
+    return len(rules) + len(computed) < MOST_OPERATIONS and jumps_read <= {model.t, model.now}
 
 
 class Sprint:
