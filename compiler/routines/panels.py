@@ -17,7 +17,8 @@ from .sparse import Product, matrix_and_vector
 
 # A panel's sums stay in registers, even in the sixteen of AVX2.
 MOST_ROWS = 56
-FEWEST_ROWS = 24
+# A smaller matrix is multiplied in registers.
+FEWEST_ROWS, FEWEST_ENTRIES = 9, 65
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,11 @@ class PanelProduct(Product):
 def panel_product(product: Expr, is_fixed: Callable[[Expr], bool]) -> Expr:
     """`product` in panels, if it is a fixed matrix of some size times a vector."""
     operands = matrix_and_vector(product)
-    if operands is None or product.size < FEWEST_ROWS or not is_fixed(operands[0]) or is_fixed(operands[1]):
+    if operands is None:
         return product
     matrix, x = operands
+    if product.size < FEWEST_ROWS or matrix.size < FEWEST_ENTRIES or not is_fixed(matrix) or is_fixed(x):
+        return product
     # An even number of panels shares out well between threads.
     panels = round_up(-(-product.size // MOST_ROWS), 2) if product.size > MOST_ROWS else 1
     rows, size = round_up(-(-product.size // panels), 8), round_up(product.size, 8)
