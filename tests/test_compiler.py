@@ -206,7 +206,7 @@ def test_lanes_follow_their_own_branches(compiled, lanes):
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-@pytest.mark.parametrize("shape", [(3, 2), (37, 101), (301, 250)])
+@pytest.mark.parametrize("shape", [(3, 2), (9, 11), (37, 101), (57, 5), (112, 20), (301, 250)])
 def test_sparse_and_spike_products(width, compiled, shape):
     rng = np.random.default_rng(0)
     matrix = scipy.sparse.random_array(shape, density=0.3, format="csr", rng=rng)

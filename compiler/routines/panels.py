@@ -10,7 +10,7 @@ import numpy as np
 
 from ..expr import Array, Expr, Shape, constant
 from ..layout import round_up
-from ..movement import broadcast_to, join, transpose
+from ..movement import Map, assemble, broadcast_to
 from ..native.code import Code, Pointer, Value
 from ..native.threads import for_each
 from .sparse import Product, matrix_and_vector
@@ -70,7 +70,21 @@ def panel_product(product: Expr, is_fixed: Callable[[Expr], bool]) -> Expr:
     # An even number of panels shares out well between threads.
     panels = round_up(-(-product.size // MOST_ROWS), 2) if product.size > MOST_ROWS else 1
     rows, size = round_up(-(-product.size // panels), 8), round_up(product.size, 8)
-    padded = join([matrix, broadcast_to(constant(0), (size - product.size, x.size))], 0)
-    full = padded[: size - size % rows].reshape(-1, rows, x.size)
-    arranged = join([transpose(full, (0, 2, 1)).ravel(), padded[size - size % rows :].T.ravel()], 0)
-    return PanelProduct((size,), rows, x.size)(arranged, x)[: product.size]
+    return PanelProduct((size,), rows, x.size)(_in_panels(matrix, rows, size), x)[: product.size]
+
+
+def _in_panels(matrix: Expr, rows: int, size: int) -> Expr:
+    """Flat, with zeros below it up to `size` rows. It is one step, so a large matrix is copied only once."""
+    (length, columns), full = matrix.shape, (size - 1) // rows
+    cut = full * rows
+    pieces = [
+        matrix[:cut].reshape(full, rows, columns),
+        matrix[cut:],
+        broadcast_to(constant(0), (size - length, columns)),
+    ]
+    places = [
+        Map((0,), ((rows * columns, 1, rows),)),
+        Map((cut * columns,), ((1, size - cut),)),
+        Map((cut * columns + length - cut,), ((1, size - cut),)),
+    ]
+    return assemble(pieces, places, (size * columns,))
