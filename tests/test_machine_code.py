@@ -45,6 +45,7 @@ class Program:
         self.states = [Variable("x", shape, float, Role.STATE) for shape in shapes]
         self.table = Variable("table", (5, n), float, Role.STATE, row_axis=0)
         self.wild = Variable("wild", (n,), float, Role.STATE)
+        self.flags = Variable("flags", self.pick(shapes), bool, Role.STATE)
         self.pool = [*self.states, self.table]
 
     def pick(self, options):
@@ -58,6 +59,8 @@ class Program:
             [
                 lambda: np.tanh(a * b) + 0.5,
                 lambda: where(a > b + 0.1, a - 1, np.sin(b)),
+                lambda: where(self.flags, a, b),
+                lambda: where(self.flags[..., :1, None], a, 0.5) if self.flags.shape else a,
                 lambda: np.maximum(a, b) - (a < 0.3),
                 lambda: a[(*[slice(None)] * axis, slice(start, None, step))],
                 lambda: a[(*[slice(None)] * axis, start)],
@@ -101,6 +104,10 @@ class Program:
         self.grow(12)
         self.results = [Variable("y", expr.shape, float, Role.STATE) for expr in self.pool[-4:]]
         changes = {state: self.like(state.shape) for state in self.states if self.rng.random() < 0.6}
+        on, off = (self.like(self.flags.shape) > 0.217 for _ in range(2))
+        changes[self.flags] = self.pick(
+            [on | (self.flags & ~off), (self.flags | on) & (off ^ on), ~self.flags]
+        )
         assign(changes | dict(zip(self.results, self.pool[-4:], strict=True)))
         with if_(self.states[0] > 0):
             state = self.pick(self.states)
@@ -125,7 +132,7 @@ def test_a_random_program(seed, monkeypatch):
     with written() as draft:
         program.write()
     lanes = program.pick([None, None, 3, 16, 72])
-    inputs = [*program.states, program.table]
+    inputs = [*program.states, program.table, program.flags]
     varying = [variable for variable in inputs if program.rng.random() < 0.5]
     watched = [*inputs, *program.results, program.count]
 
@@ -139,7 +146,8 @@ def test_a_random_program(seed, monkeypatch):
         )
         memory, rng = machine.Machine(executable), np.random.default_rng(seed)
         for variable in (executable.widened.get(v, v) for v in inputs):
-            memory[variable][0] = rng.standard_normal(variable.shape)
+            numbers = rng.standard_normal(variable.shape)
+            memory[variable][0] = numbers > 0 if variable.kind is bool else numbers
         memory[program.wild][0] = rng.choice([np.nan, np.inf, -1e30, 1e18, -3, 1e5], program.wild.shape)
         memory.run("main")
         return [memory[executable.widened.get(v, v)][0] for v in watched]

@@ -163,7 +163,7 @@ class AssignmentWriter:
         values = [cursor.get(formula) for formula in effect.formulas]
         match effect:
             case Store():
-                cursor.store(self._target(effect.target), values[0])
+                cursor.assign(self._target(effect.target), effect.value)
             case Put():
                 mask = None if is_constant(effect.mask, True) else values[2]
                 cursor.store(self._row(effect, values[1]), values[0], mask)

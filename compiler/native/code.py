@@ -15,6 +15,8 @@ BITS = {"double": 64, "i64": 64, "i32": 32, "i16": 16, "i8": 8, "i1": 1}
 # In instructions. Only a long function has its blocks cut short.
 LONG_FUNCTION, LONGEST_BLOCK = 4000, 300
 TYPES = {float: "double", int: "i64", bool: "i1"}
+# The host sees the low byte. A plain 1 would cost LLVM two instructions instead of one.
+TRUE_WORD = 0x101
 
 
 def vector_type(element: str, lanes: int) -> str:
@@ -192,8 +194,7 @@ class Pointer:
     def store(self, value: Value, mask: Value | None = None) -> None:
         code, address = self.address.code, self.address
         if self.element == "i1":
-            # The host sees the low byte. A plain 1 would cost LLVM two instructions instead of one.
-            value = code.select(value, 0x101, 0)
+            value = code.select(value, TRUE_WORD, 0)
         if address.lanes > 1:
             value = value.spread(address.lanes)
             name = f"llvm.masked.scatter.{value.suffix}.{address.suffix}"

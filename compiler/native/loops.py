@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from ..arithmetic import IDENTITIES
 from ..expr import Expr, Shape
 from ..movement import dense_strides, unspread
 from .code import TYPES, Code, Pointer, Value
+from .flags import choose, word_of
 from .fusion import Margins, margins_of
 from .maths import FUNCTIONS
 from .operations import OPERATIONS, combine, operate
@@ -44,6 +45,8 @@ class Cursor:
     index: dict[int, Value]
     tail: Value | None
     values: dict[Expr, Value]
+    # The booleans that were loaded, as they were in memory.
+    words: dict[Expr, Value] = field(default_factory=dict)
 
     def offset(self, strides: Sequence[int]) -> Value:
         code = self.surroundings.code
@@ -73,6 +76,12 @@ class Cursor:
             mask = self.inside(mask)
         self.pointer(place).store(value.spread(self.surroundings.code.width), mask)
 
+    def assign(self, place: Place, expr: Expr) -> None:
+        if (word := word_of(expr, self.words, self.get)) is None:
+            self.store(place, self.get(expr))
+        else:
+            self.store(place.as_words(), word)
+
     def inside(self, mask: Value | None) -> Value | None:
         return mask & self.tail if mask and self.tail else mask or self.tail
 
@@ -81,6 +90,8 @@ class Cursor:
             around = self.surroundings
             scalar = unspread(expr)
             self.values[expr] = self.load(around.place(expr)) if scalar.shape else around.value(scalar)
+            if scalar.shape and expr.kind is bool:
+                self.words[expr] = self.load(around.place(expr).as_words())
         return self.values[expr]
 
 
@@ -186,7 +197,10 @@ def _compute(cursor: Cursor, expr: Expr) -> Value:
     if margins := margins_of(expr):
         return _read_with_margins(cursor, margins)
     if expr.op != "take":
-        return operate(expr, [cursor.get(arg) for arg in expr.args])
+        operands = [cursor.get(arg) for arg in expr.args]
+        if expr.op == "where" and expr.kind is float and expr.args[0] in cursor.words:
+            return choose(cursor.words[expr.args[0]], *operands[1:])
+        return operate(expr, operands)
     (source, row), (part, axis) = expr.args, expr.attr
     moved = cursor.surroundings.place(source).at_row(axis, cursor.get(row), source.shape[axis])
     return cursor.load(moved.part(part, expr.ndim))

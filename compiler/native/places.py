@@ -31,6 +31,9 @@ class Place:
         row = code.intrinsic("smin", code.intrinsic("smax", row, 0), length - 1)
         return Place(self.pointer + row * self.strides[axis], self.strides)
 
+    def as_words(self) -> Place:
+        return Place(self.pointer.of("i64"), self.strides, self.padded)
+
     def without(self, axis: int) -> Place:
         return Place(self.pointer, self.strides[:axis] + self.strides[axis + 1 :])
 
