@@ -15,7 +15,19 @@ from .movement import row_tables
 from .native.jit import Library, vector_width
 from .native.module import write_module
 from .packing import pack_scalars
-from .program import Assign, Body, Branch, Call, Host, Statement, assign, statements_in, variables_of, written
+from .program import (
+    Assign,
+    Body,
+    Branch,
+    Call,
+    Host,
+    Statement,
+    assign,
+    calls_host,
+    statements_in,
+    variables_of,
+    written,
+)
 from .unrolling import unroll_small, unroll_tile
 
 if TYPE_CHECKING:
@@ -32,10 +44,6 @@ OPTIONAL_PASSES = [
     passes.drop_dead_stores,
     passes.merge_assignments,
 ]
-
-
-def calls_host(body: Iterable[Statement]) -> bool:
-    return any(isinstance(statement, Host) for statement in statements_in(body))
 
 
 def _in_lanes(

@@ -163,6 +163,10 @@ def statements_in(body: Iterable[Statement]) -> Iterator[Statement]:
             yield from statements_in(statement.body)
 
 
+def calls_host(body: Iterable[Statement]) -> bool:
+    return any(isinstance(statement, Host) for statement in statements_in(body))
+
+
 def variables_of(body: Iterable[Statement]) -> dict[Variable, None]:
     """Every variable that a body touches, in a repeatable order."""
     found: dict[Variable, None] = {}

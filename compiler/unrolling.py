@@ -16,7 +16,7 @@ from .layout import Parts
 from .movement import Map, assemble
 from .native.code import power_of_two
 from .passes import Programs, expand, map_bodies
-from .program import Assign, Body, Call, Effect, Host, Statement, Store, statements_in, variables_of
+from .program import Assign, Body, Call, Effect, Statement, Store, calls_host, statements_in, variables_of
 from .rewrite import inherit_origin
 
 # The most elements in an array that is written out.
@@ -40,9 +40,9 @@ def unroll_tile(programs: Programs, varying: set[Variable]) -> tuple[Programs, P
 
 def unroll_small(programs: Programs) -> tuple[Programs, Parts]:
     """Only if the whole program gains: it is light, and its states go through a sum or a shift."""
-    statements = list(_statements(programs))
-    formulas = [formula for s in statements if isinstance(s, Assign) for formula in s.formulas]
-    variables = _short_variables(programs)
+    if not (variables := _short_variables(programs)) or calls_host(chain(*programs.values())):
+        return programs, {}
+    formulas = [formula for s in _statements(programs) if isinstance(s, Assign) for formula in s.formulas]
     moved, nodes = dependents(formulas, variables), [e for e in walk(formulas) if e.kind is float]
     crossing = [expr for expr in nodes if expr.op in ("reduce", "dot", "assemble")]
     arithmetic = [expr for expr in nodes if expr.op in ELEMENTWISE and expr.shape]
@@ -52,7 +52,6 @@ def unroll_small(programs: Programs) -> tuple[Programs, Parts]:
         or operations > MOST_OPERATIONS
         or not all(_is_short(expr, MOST_TERMS) for expr in (*crossing, *arithmetic))
         or any(expr.op in _ONLY_AS_VECTORS for expr in arithmetic)
-        or any(isinstance(statement, Host) for statement in statements)
     ):
         return programs, {}
     return _unrolled(programs, variables, MOST_TERMS, _as_tree)

@@ -105,13 +105,14 @@ class Blueprint:
         self.row_size = sum(math.prod(channel.shape) for channel in self.signals)
         self.model = self._with_picked_ports(model)
 
-        records_steps = settings.interval is None and settings.record_at is None and not split and not swept
+        records_steps = settings.is_unscheduled and not split and not swept
         uses_python = calls_python(tiling.in_use(self.model, (channel.port for channel in self.channels)))
+        lanes = None
         # Python code runs once for each lane, spare ones too.
-        has_lanes = self.copies > 1 or (swept and not uses_python)
-        lanes = tiling.lanes_in_tile(
-            self.model, self.copies, self.dealing, self.engine, is_swept=bool(swept), is_fixed=is_fixed
-        )
+        if not on_host and (self.copies > 1 or (swept and not uses_python)):
+            lanes = tiling.lanes_in_tile(
+                self.model, self.copies, self.dealing, self.engine, is_swept=bool(swept), is_fixed=is_fixed
+            )
         self.manner = Manner(
             settings.solver,
             is_fixed,
@@ -123,7 +124,7 @@ class Blueprint:
             records_each_tick=settings.records_each_tick,
             may_sprint=is_fixed and self.engine == "compiled" and not uses_python,
             most_rows=min(most_rows, max(tiling.MOST_BUFFERED // self.copies, 2)),
-            lanes=lanes if has_lanes and not on_host else None,
+            lanes=lanes,
         )
         self.build = self.built(Needs())
         # How many passes fill a slice of time, as the last run found.

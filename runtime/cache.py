@@ -28,8 +28,7 @@ def blueprint_for(
     most_rows: int = 16384,
     fewest_split: float | None = None,
 ) -> Blueprint:
-    is_unscheduled = settings.interval is None and settings.record_at is None
-    recording = settings.record, settings.records_on_grid, settings.records_each_tick, is_unscheduled
+    recording = settings.record, settings.records_on_grid, settings.records_each_tick, settings.is_unscheduled
     tuning = vector_width(), *OPTIONAL_PASSES, *OPTIONAL_LOWERINGS, *tiling.FEWEST_SPLIT.values()
     stepping = (
         identity_of(settings.solver),

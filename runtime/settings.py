@@ -71,6 +71,11 @@ class Settings:
         return None if self.record_at is not None else self.record_every or self.dt
 
     @property
+    def is_unscheduled(self) -> bool:
+        """Whether nothing says when to record."""
+        return self.interval is None and self.record_at is None
+
+    @property
     def records_each_tick(self) -> bool:
         return self.interval == self.dt
 

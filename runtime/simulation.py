@@ -95,7 +95,7 @@ class Simulation:
     def _sound_interval(self, out: str | os.PathLike[str]) -> float | None:
         """A sound that is written with no times to record takes the rate of the sound that is read."""
         settings, rates = self._course.settings, set(self._course.netlist.sound_rates.values())
-        is_open = len(rates) == 1 and settings.interval is None and settings.record_at is None
+        is_open = len(rates) == 1 and settings.is_unscheduled
         return 1 / rates.pop() if is_open and os.fspath(out).lower().endswith(".wav") else None
 
     def _run_recording_every(

@@ -38,9 +38,7 @@ def in_use(model: Model, recorded: Iterable[str]) -> list[Expr]:
 def lanes_in_tile(
     model: Model, copies: int, dealing: Dealing, engine: str, *, is_swept: bool, is_fixed: bool
 ) -> int | None:
-    """None if there are no lanes. Threads and recording have no say in it, and so none in the results."""
-    if copies == 1 and not is_swept:
-        return None
+    """None if a member is too large. Threads and recording have no say in it, and so none in results."""
     nodes = in_use(model, ())
     leaves = [expr for expr in nodes if isinstance(expr, Variable)]
     # Of a table, only a row at a time has to be in the cache.
