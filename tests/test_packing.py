@@ -48,14 +48,15 @@ def test_alike_blocks_match_a_numpy_loop_before_and_after_a_set(count, wiring):
     assert_allclose(finals(simulation.run(), count), stepped(sources, rates), rtol=1e-12)
 
 
-def test_the_code_for_a_derivative_does_not_grow_with_the_number_of_alike_blocks():
-    def divisions(count):
-        d = bw.Diagram(run={"solver": "rk4", "dt": DT, "record": []})
-        for i in range(count):
-            d.add(f"b{i}", blocks.Equations("d/dt y = a / (1 + y)", parameters={"a": i}))
-        return bw.Simulation(d)._course.runner.lanes.build.executable.source.count("fdiv")
-
-    assert divisions(200) <= divisions(100) < 20
+@pytest.mark.parametrize("width", [2, 4, 8])
+def test_alike_blocks_share_the_code_for_their_derivative(monkeypatch, width):
+    monkeypatch.setenv("BLOCKWIRE_VECTOR_WIDTH", str(width))
+    d = bw.Diagram(run={"solver": "rk4", "dt": DT, "record": []})
+    for i in range(200):
+        d.add(f"b{i}", blocks.Equations("d/dt y = a / (1 + y)", parameters={"a": i}))
+    divisions = bw.Simulation(d)._course.runner.lanes.build.executable.source.count("fdiv")
+    # A long loop is unrolled a few times, by a count that depends on its length in vectors.
+    assert 0 < divisions < 10
 
 
 def test_a_fault_among_packed_blocks_names_its_own():
