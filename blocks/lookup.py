@@ -12,8 +12,9 @@ __all__ = ["Lookup", "Lookup2D"]
 
 
 def rising(**tables: Signal) -> Rules:
+    """A point that is repeated makes a jump."""
     return {
-        f"{name} must rise from each to the next": np.all(np.diff(table) > 0)
+        f"{name} must rise, or repeat for a jump": np.all(table[1:] >= table[:-1])
         for name, table in tables.items()
         if table.size > 1
     }
@@ -34,7 +35,7 @@ class Lookup(Block):
     """y = values at x, linear between the points and constant beyond the ends"""
 
     x = Input()
-    points = Parameter("Values of x, rising.", rank=1)
+    points = Parameter("Values of x, rising. One that is repeated is a jump, to its last value.", rank=1)
     values = Parameter("y at each point.", rank=1)
     y = Output()
 

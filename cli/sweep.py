@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ CONNECT_SECONDS = 10
     metavar="NAME=VALUES",
     multiple=True,
     callback=split_assignments,
-    help="A list (1,2,5), an expression ('logspace(2, 4, 9)'), a .npy or .csv file, "
+    help="A list (1,2,5), an expression ('logspace(2, 4, 9)'), a file of numbers, "
     "or a scipy.stats distribution ('norm(1, 0.1)'). May be repeated.",
 )
 @click.option("--grid", is_flag=True, help="Run every combination of the lists, not each position.")
@@ -89,7 +90,7 @@ def _values(given: Any) -> Any:
     from ..graph.language.expressions import parse
     from ..graph.values import frozen_value, numbers_of
 
-    if isinstance(given, str) and given.lower().endswith((".npy", ".csv")):
+    if isinstance(given, str) and (os.path.isfile(given) or given.lower().endswith((".npy", ".csv"))):
         given = {"file": given}
     if isinstance(given, dict):
         return numbers_of(frozen_value(given))

@@ -8,7 +8,7 @@ from ..errors import DiagramError
 from ..solvers import SOLVERS
 from .block import Block, is_settable
 from .checks import FORMAT_VERSION
-from .data.numerals import MARKS
+from .data.options import FILE_OPTIONS
 from .declarations import REQUIRED, Count, Declaration, File, Option, Parameter, Timing
 from .distributions import DISTRIBUTIONS
 from .reference import summary
@@ -56,7 +56,8 @@ _TEXTS = {"anyOf": [_TEXT, _list(_TEXT)]}
 
 
 def _value() -> Schema:
-    file = _object({"file": _TEXT, "column": _TEXT, "decimal": {"enum": [*MARKS]}, "array": _TEXT}, "file")
+    options = {key: msgspec.json.schema(kind) for key, kind in FILE_OPTIONS.items()}
+    file = _object({"file": _TEXT, **options}, "file")
     indices = _list({"type": "integer", "minimum": 0})
     sparse = {"shape": indices, "rows": indices, "columns": indices, "entries": _list(_SCALAR)}
     common = {"shape": _list(_SCALAR), "seed": _SCALAR, "density": _SCALAR, "diagonal": _FLAG}

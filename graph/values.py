@@ -13,12 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
+import msgspec
 import numpy as np
 
 from ..compiler.expr import Array
 from ..errors import DiagramError, suggest
 from .arrays import MOST_AXES, Sparse, real_array, sparse_from_entries, sparse_from_scipy
-from .data.numerals import MARKS
+from .data.options import FILE_OPTIONS
 from .data.readers import Data, read_data
 from .distributions import Random
 from .language.expressions import parse
@@ -39,7 +40,7 @@ __all__ = [
     "users_copy",
 ]
 
-FILE_KEYS = ("file", "column", "decimal", "array")
+FILE_KEYS = ("file", *FILE_OPTIONS)
 SPARSE_KEYS = ("shape", "rows", "columns", "entries")
 # JSON has only finite numbers, so files spell the others as text.
 _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
@@ -48,7 +49,7 @@ _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 @dataclass(frozen=True)
 class FromFile:
     path: Path
-    options: tuple[tuple[str, str], ...] = ()
+    options: tuple[tuple[str, Any], ...] = ()
 
     def read(self) -> Data:
         return read_data(self.path, **dict(self.options))
@@ -141,16 +142,21 @@ def _from_mapping(value: Mapping[str, Any]) -> Value:
             choices = keys if "file" in value else ("file", "random", *keys)
             raise DiagramError(f"cannot be an object with the key '{key}'. {suggest(key, choices)}")
     if "file" in value:
-        options = {key: option for key, option in value.items() if key != "file"}
-        for key, option in options.items():
-            if not isinstance(option, str) or (key == "decimal" and option not in MARKS):
-                raise DiagramError(f"{key}: must be {'a point or a comma' if key == 'decimal' else 'text'}")
-        return FromFile(as_path(value["file"]), tuple(options.items()))
+        options = tuple((key, _file_option(key, value[key])) for key in value if key != "file")
+        return FromFile(as_path(value["file"]), options)
     if len(value) < len(keys):
         raise DiagramError(
             f'an object needs "file", "random", or for a sparse matrix all of: {", ".join(keys)}'
         )
     return sparse_from_entries(*(_from_list(value[key]) for key in keys))
+
+
+def _file_option(key: str, given: object) -> object:
+    try:
+        return msgspec.convert(given, FILE_OPTIONS[key])
+    except msgspec.ValidationError as error:
+        advice = "Give a point or a comma" if key == "decimal" else error
+        raise DiagramError(f"{key}: cannot be {reprlib.repr(given)}. {advice}") from None
 
 
 def _constant(value: Any) -> Array:
@@ -203,7 +209,7 @@ def as_json(value: Any, folder: Path | None) -> Any:
         case str() | int() | None:
             return value
         case FromFile():
-            return {"file": as_json(value.path, folder), **dict(value.options)}
+            return as_json({"file": value.path, **dict(value.options)}, folder)
         case os.PathLike():
             same_drive = folder is not None and folder.anchor == Path(value).anchor
             return Path(os.path.relpath(value, folder) if same_drive else value).as_posix()

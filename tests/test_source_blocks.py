@@ -132,7 +132,7 @@ def test_poisson_follows_a_wired_rate_into_a_synapse():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (block("Staircase", times=[1, 1], values=[1, 2]), "times must rise"),
+        (block("Staircase", times=[2, 1], values=[1, 2]), "times must rise"),
         (block("Staircase", times=[1, 2], values=[1, 2, 3]), "2 times but 3 values"),
         (block("Chirp", omega0=0, omega1=1, duration=1, sweep="logarithmic"), "above 0"),
         (block("Poisson", rate=3e6), "Shorten the period"),

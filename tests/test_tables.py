@@ -13,13 +13,13 @@ from scipy.io import wavfile
 import blockwire as bw
 from blockwire.blocks import Integrator, TimeSeries
 from blockwire.graph.data import spreadsheets
-from blockwire.graph.data.spreadsheets import read_table
+from blockwire.graph.data.spreadsheets import Dialect, read_table
 
 FUZZ, FUZZ_START = int(os.environ.get("BLOCKWIRE_FUZZ", 300)), int(os.environ.get("BLOCKWIRE_FUZZ_START", 0))
 
 
-def table(text, *columns, decimal=None, encoding="utf-8"):
-    return read_table(text.encode(encoding), columns, decimal).numbers
+def table(text, *columns, saved_as="utf-8", **dialect):
+    return read_table(text.encode(saved_as), columns, Dialect(**dialect)).numbers
 
 
 @pytest.mark.parametrize(
@@ -45,19 +45,21 @@ def test_one_table_in_many_spellings(text):
     assert_array_equal(table(text, "t", "volts"), [[0, -1.5], [2, 1234.5]])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_headings_in_any_encoding(encoding):
-    assert_array_equal(table("t,Temp (°C),µV\n0,1,2\n", "temp(°c)", "μV", encoding=encoding), [[1, 2]])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_headings_in_any_form_of_unicode(encoding):
+    assert_array_equal(table("t,Temp (°C),µV\n0,1,2\n", "temp(°c)", "μV", saved_as=encoding), [[1, 2]])
 
 
 @pytest.mark.parametrize(
     ("heading", "encoding"),
-    [("Время", "cp1251"), ("Napięcie", "cp1250"), ("電圧", "cp932"), ("电压", "gbk"), ("Größe", "mac_roman")],
+    [("Время", "cp1251"), ("Napięcie", "cp1250"), ("電圧", "cp932"), ("电压", "gbk"), ("°C", "cp1252")],
 )
 def test_headings_in_the_code_page_of_their_language(heading, encoding):
     text = f"t;{heading}\n0;1,5\n"
-    assert table(text, heading.upper(), encoding=encoding) == 1.5
-    assert_array_equal(table(text, encoding=encoding), [[0, 1.5]])
+    assert table(text, heading.upper(), saved_as=encoding, encoding=encoding) == 1.5
+    assert_array_equal(table(text, saved_as=encoding), [[0, 1.5]])
+    with pytest.raises(bw.DiagramError, match='"encoding"'):
+        table(text, heading, saved_as=encoding)
 
 
 @pytest.mark.parametrize(
@@ -144,8 +146,8 @@ def test_random_tables_in_random_styles():
         ("0,1\n", ("t",), "no row of headings"),
         ("t,v\n", ("t",), "no rows of numbers"),
         ("", (), "no rows of numbers"),
-        ("1,oops\n3,4\n", (), "line 1, column 2"),
-        ("1,2\n3\n", (), "line 2, column 2 is empty"),
+        ("1,oops\n3,4\n", (), "line 1, column 1 .from 0. is .oops"),
+        ("1,2\n3\n", (), "line 2, column 1 .from 0. is empty"),
         ("v\n1\n\n3\n4\n", (), "line 3 may be a missing value"),
         ("v\n\n3\n4\n", (), "line 2 may be a missing value"),
         ("v\n#DIV/0!\n3\n", (), "line 2"),
@@ -158,13 +160,67 @@ def test_random_tables_in_random_styles():
         ('""\n3\n4\n', (), "line 1 may be a missing value"),
         ("1,25\n2,05\n", (), "two columns, or one with a decimal comma"),
         ("0,1,2\n0.5,1.5,2.5\n", (), "line 1 may be headings or numbers"),
-        (",t,v\n0,0.0,5\n1,0.1,6\n", (0, "v"), "only labels the rows"),
-        ("t\0,\0v\0", (), "is not text"),
+        ("t,v\n0,1\n", (2,), "has no column 2. Its columns count from 0 to 1"),
+        ("0,1\n1,2\n2,3\n", ("2",), "no row of headings"),
+        ("Rate,1000\n0,1\n1,2\n", (1,), "line 1 may be data or a title"),
+        ("Rate,1000\n2027-01-01,1\n2027-01-02,2\n", (1,), "line 1 may be data or a title"),
+        ("2\n0,1\n1,2\n", (0,), "line 1 may be data or a title"),
+        ("t,ratio\ns,1\n0,5\n1,6\n", ("ratio",), "line 2 may be data or a title"),
+        ("t,v\n12:00,OVER\n12:01,3\n", ("v",), "line 2"),
+        ("name,v\nleft,OVER\nright,3\n", ("v",), "line 2"),
+        ("0,oops\n# a pause\n1,2\n", (), "line 1"),
+        ("Time (s) a b\n0 1 2\n", ("a",), "4 words over 3 columns"),
+        ("t a b\n0 1 2\n1   3\n", ("a",), "line 3 has only 2 of 3 cells"),
+        ("t,v,Comment\n0,1\n1,2\n", (), "'Comment' holds no numbers"),
+        ("1\nRun 7\nv\n5\n6\n", (), "line 2"),
+        ("PK\3\4\0\0\n1,2\n", (), "is not text"),
     ],
 )
 def test_nothing_doubtful_is_read_silently(text, columns, message):
     with pytest.raises(bw.DiagramError, match=message):
         table(text, *columns)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "#¡DIV/0!",
+        "#¿NOMBRE?",
+        "#N/D",
+        "#NV",
+        "#ДЕЛ/0!",
+        "#Н/Д",  # noqa: RUF001
+        "#ΔΙΑΙΡ./0!",
+        "#YOK",
+        "#DĚLENÍ_NULOU!",
+        "#值!",
+    ],
+)
+@pytest.mark.parametrize("text", ["{}\n1\n5\n", "a\n{}\n5\n", "a,b\n1,2\n{},3\n5,6\n", "1\n" * 600 + "{}\n"])
+def test_a_spreadsheets_error_in_any_language_is_no_comment(text, error):
+    with pytest.raises(bw.DiagramError, match="not a number"):
+        table(text.format(error))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("1\n#Н/Д\n2\n", "cp1251"), ("1\n#¡DIV/0!\n2\n", "cp1252"), ("1\xa0234;2\xa0345\n1;2\n", "cp1252")],  # noqa: RUF001
+)
+def test_an_unstated_code_page_loses_no_row(text, encoding):
+    with pytest.raises(bw.DiagramError, match='"encoding"'):
+        table(text, saved_as=encoding)
+
+
+@pytest.mark.parametrize("comment", ["#pause", "# STOP!", "#END", "#1", "#on/off", "#" * 30])
+def test_a_comment_is_no_error(comment):
+    assert_array_equal(table(f"a\n1\n{comment}\n5\n"), [[1], [5]])
+
+
+def test_skipped_lines_may_hold_anything_and_still_count():
+    junk = '1;2;3\n"open\n\n' * 300
+    assert_array_equal(table(junk + "5\n6\n", skip=900), [[5], [6]])
+    with pytest.raises(bw.DiagramError, match="line 902"):
+        table(junk + "0,1\n1,x\n", skip=900)
 
 
 def test_the_decimal_mark_can_be_stated():
@@ -213,7 +269,7 @@ def test_a_sound_is_a_series(tmp_path):
     ("text", "message"),
     [
         ("t,v\n0,1\n2,1\n\n1,1\n", "line 5: the times must rise, but 1 follows 2"),
-        ("t,v\n0,1\n0,2\n", "line 3: the times must rise"),
+        (",t,v\n0,0.0,5\n1,0.1,6\n", "its first column has no heading, and only labels the rows"),
         ("t,v\n0,inf\n", "line 2 has a number that is not finite"),
         ("t\n0\n1\n", "has only one column"),
     ],

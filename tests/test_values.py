@@ -217,6 +217,8 @@ def test_files_that_hold_no_real_numbers(tmp_path):
     np.savez(tmp_path / "objects.npz", a=np.array([{}]))
     np.savez(tmp_path / "two.npz", left=[1], right=[2])
     os.mkfifo(tmp_path / "pipe.npy")
+    with zipfile.ZipFile(tmp_path / "book.xlsx", "w") as book:
+        book.writestr("sheet1.xml", "1,2\n3,4\n")
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**15,)})
     with zipfile.ZipFile(tmp_path / "vast.npz", "w") as archive:

@@ -10,6 +10,9 @@ from ...errors import DiagramError
 
 MARKS = (".", ",")
 SAY_WHICH = 'Say which mark is decimal, with "decimal": "." or "decimal": ","'
+# What stands in the text for bytes that the encoding has no letter for.
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
+SAY_ENCODING = 'The file is not in UTF-8, so give its code page, as in "encoding": "cp1252"'
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TIDY = _FULL_WIDTH | str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\u2019": "'"}
@@ -18,11 +21,14 @@ _TIDY = _FULL_WIDTH | str.maketrans(
 
 def _spelling(mark: str, other: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '])\d{{3}}(?:(?P=gap)\d{{3}})*"
-    return re.compile(rf"[-+]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|[-+]?inf", re.I)
+    # Fortran writes D for the exponent of a double.
+    return re.compile(
+        rf"[-+]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+|d[-+]\d+)?|[-+]?inf", re.I
+    )
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
-_AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_AS_PYTHON = {".": str.maketrans("dD", "ee", ", '"), ",": str.maketrans(",dD", ".ee", ". '")}
 
 
 def _tidy(cell: str) -> str:
@@ -85,4 +91,4 @@ def _problem(cell: str) -> str:
         return "is empty. Fill it in, or remove the row"
     if is_number(cell):
         return f"is '{cell}', but the decimal mark of this table is the other one. Use one mark throughout"
-    return f"is {cell[:40]!r}, which is not a number"
+    return f"is {cell[:40]!r}, which is not a number{f'. {SAY_ENCODING}' * (UNREADABLE in cell)}"

@@ -14,9 +14,9 @@ from ...errors import DiagramError, suggest, within
 from ..arrays import Sparse, real_array, sparse_from_rows, sparse_from_scipy
 from ..memory import check_fits
 from ..quiet import caught_warnings
+from .options import Columns, Dialect
 from .spreadsheets import read_table
 
-TABLES = (".csv", ".tsv", ".txt", ".dat")
 # The bytes of memory that reading takes, at most, for a byte of a file.
 TEXT_SWELL, _SOUND_SWELL = 30, 10
 # A program that writes sound to a pipe cannot go back to fill in the length.
@@ -69,27 +69,27 @@ def _reading_as(kind: str) -> Iterator[None]:
         raise DiagramError(f"cannot be read as {kind}: {problem}") from None
 
 
-def read_data(
-    path: Path, column: str | None = None, decimal: str | None = None, array: str | None = None
-) -> Data:
-    """`column` and `decimal` are for a table, and `array` picks one from an .npz file."""
+def read_data(path: Path, column: Columns | None = None, array: str | None = None, **dialect: Any) -> Data:
+    """`array` picks one from an .npz file. Any suffix but those of NumPy and WAV means a table of text."""
     suffix = path.suffix.lower()
+    is_table = suffix not in (".wav", ".npz", ".npy")
     with within(path):
-        if (suffix not in TABLES and (column or decimal)) or (suffix != ".npz" and array):
-            raise DiagramError('"column" and "decimal" are for CSV files, and "array" is for .npz files')
-        if suffix in TABLES:
-            table = read_table(content_of(path, TEXT_SWELL), (column,) if column else (), decimal).numbers
-            return Data(table[:, 0] if table.shape[1] == 1 else table)
+        if not is_table and (column is not None or dialect):
+            raise DiagramError(f'"{next(iter(dialect), "column")}" is for tables of text, such as CSV files')
+        if suffix != ".npz" and array:
+            raise DiagramError('"array" is for .npz files')
+        if is_table:
+            columns = column if isinstance(column, tuple) else () if column is None else (column,)
+            table = read_table(content_of(path, TEXT_SWELL), columns, Dialect(**dialect)).numbers
+            return Data(table if isinstance(column, tuple) or table.shape[1] > 1 else table[:, 0])
         if suffix == ".wav":
             rate, samples = read_sound(path)
             return Data(samples, rate)
         if suffix == ".npz":
             with _opened(path, 1) as file, _reading_as("an .npz file"), np.lib.npyio.NpzFile(file) as archive:
                 return Data(_unpacked(archive, array))
-        if suffix == ".npy":
-            with _opened(path, 1) as file, _reading_as("a NumPy array"):
-                return Data(real_array(np.lib.format.read_array(file), is_ours=True))
-        raise DiagramError("is not of a kind that holds numbers. Save it as .npy, .npz, .csv or .wav")
+        with _opened(path, 1) as file, _reading_as("a NumPy array"):
+            return Data(real_array(np.lib.format.read_array(file), is_ours=True))
 
 
 def read_sound(path: Path) -> tuple[int, Array]:

@@ -1,27 +1,26 @@
-"""Cuts the bytes of a CSV file into rows of cells, whatever its encoding and its separator."""
+"""Cuts the bytes of a text file into rows of cells, whatever its separator."""
 
 import csv
 import itertools
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...errors import DiagramError
 from .numerals import is_number
 
 # How far into a file its titles, headings and style are looked for.
 TOP_ROWS, _TOP_CHARACTERS = 500, 100_000
-# In order of preference. Spreadsheets save in the code page of their language.
-_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("cp932", "gb18030", "cp949", "cp950", "mac_roman"),
-]
 # In order of preference: where a comma and another both fit, the commas are decimal.
 _SEPARATORS = "\t;|, "
-# What a spreadsheet shows for a failed formula, such as #N/A or #DIV/0!, or in too narrow a column.
-_ERROR_VALUE = re.compile(r"#(?:[A-Z/0]+[!?]|N/?[AV]|#{3,12})\s*$")
+# What a spreadsheet shows for a failed formula, or in too narrow a column. In every language it is one word
+# that ends in ! or ?, as #¡DIV/0! does, or else a translation of #N/A.
+_ERROR_VALUE = re.compile(
+    r"#(?:[^\sa-z#][^\sa-z]*[!?]|\S/\S(?: N/A)?|N[AV]|YOK|HI.NYZIK|NEDOSTUPN.|NEN._K_DISPOZICI|GETTING_DATA"
+    r"|#{3,12})\s*$"
+)
 
 
 class Row(NamedTuple):
@@ -38,44 +37,40 @@ def is_missing(cell: str) -> bool:
 
 
 def folded(heading: str) -> str:
-    """Equal for headings that differ only in case and spacing."""
-    return re.sub(r"[\s_\-\ufeff]+|^#", "", unicodedata.normalize("NFKC", heading).casefold())
+    """Equal for headings that differ only in case, spacing, quotes and the mark of a comment."""
+    plain = re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", heading).casefold())
+    return re.sub(r"^[#%](?=.)", "", plain).strip("\"'\u2018\u2019\u201c\u201d")
 
 
-def decoded(content: bytes, headings: list[str]) -> str:
-    """The text, with plain line ends. Numbers read alike in all code pages, so the headings choose one."""
-    from charset_normalizer import from_bytes
-
-    # The library ranks readings by how much they look like prose, which a table does not.
-    def rank(reading: Any) -> tuple[int, int]:
-        top = folded(content[:_TOP_CHARACTERS].decode(reading.encoding, "ignore")) if foreign else ""
-        absent = sum(folded(heading) not in top for heading in foreign)
-        return absent, min(map(_ENCODINGS.index, reading.could_be_from_charset))
-
-    foreign = [heading for heading in headings if not heading.isascii()]
-    readings = from_bytes(content, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    text = str(min(readings, key=rank)) if readings else "\0"
-    if "\0" in text[:100]:
-        raise DiagramError("is not text. Save it as CSV in UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+def lines_of(content: bytes, encoding: str | None) -> list[str]:
+    """Unicode by default, as for a diagram's file. Numbers read alike in all code pages."""
+    try:
+        text = content.decode(encoding or json.detect_encoding(content), "replace")
+    except (LookupError, ValueError):
+        raise DiagramError(f"cannot be read in {encoding!r}. Name an encoding such as cp1252") from None
+    if "\0" in text[:_TOP_CHARACTERS]:
+        raise DiagramError("is not text. Save it as CSV in UTF-8, or as .npy, .npz or .wav")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").rstrip("\n").split("\n")
 
 
-def rows_in(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """The rows that hold anything, without their empty cells at the end."""
+def rows_in(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Row]:
+    """The rows that hold anything, without their empty cells at the end. `skipped` lines came before."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             while cells and not cells[-1].strip():
                 cells.pop()
             if cells:
-                yield Row(reader.line_num, cells)
+                yield Row(skipped + reader.line_num, cells)
     except csv.Error as error:
-        raise DiagramError(f"line {reader.line_num} is not CSV: {error}") from None
+        raise DiagramError(f"line {skipped + reader.line_num} is not CSV: {error}") from None
 
 
-def separator_of(text: str, decimal: str | None) -> str:
+def separator_of(lines: list[str], decimal: str | None) -> str:
     """The one that sets the most numbers apart."""
-    top = text[:_TOP_CHARACTERS]
+    top = "\n".join(lines[: 4 * TOP_ROWS])[:_TOP_CHARACTERS]
     lines = top.split("\n")
 
     def merit(separator: str) -> tuple[int, bool]:

@@ -1,9 +1,9 @@
-"""Reads numbers from a CSV file, as any spreadsheet or instrument saves one."""
+"""Reads numbers from a table of text, as any spreadsheet, instrument or simulator saves one."""
 
 import functools
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,15 @@ import numpy as np
 from ...compiler.expr import Array
 from ...errors import DiagramError
 from ..memory import fitting
-from .headings import OTHERS, Layout
+from .headings import SAY_SKIP, Layout, Unnamed, Wanted
 from .numerals import SAY_WHICH, is_number, numbers_in, rules_out
-from .rows import TOP_ROWS, Row, decoded, rows_in, separator_of
+from .options import Dialect
+from .rows import TOP_ROWS, Row, lines_of, rows_in, separator_of
+from .time_axis import refuse_sample_numbers
 
-__all__ = ["OTHERS", "Table", "read_table"]
+__all__ = ["Dialect", "Table", "Unnamed", "read_table"]
+
+_UNSTATED = Dialect()
 
 
 class Table(NamedTuple):
@@ -27,12 +31,14 @@ class Table(NamedTuple):
 
 @functools.lru_cache(maxsize=4)
 @fitting("reading it")
-def read_table(content: bytes, columns: tuple[str | int, ...] = (), decimal: str | None = None) -> Table:
+def read_table(content: bytes, columns: tuple[Wanted, ...] = (), dialect: Dialect = _UNSTATED) -> Table:
     """The columns with these headings or positions, or else all."""
-    sheet = _Sheet(content, columns or (OTHERS,), decimal)
+    sheet = _Sheet(content, columns or (Unnamed.OTHERS,), dialect)
     table = sheet.in_bulk() or sheet.cell_by_cell(itertools.chain(sheet.layout.data, sheet.rest))[0]
     if sheet.layout.width == 1:
         sheet.refuse_gaps(table.lines)
+    if Unnamed.FIRST in columns:
+        refuse_sample_numbers(table.numbers[:, 0], *sheet.layout.label_of_first_column())
     table.numbers.flags.writeable = False
     return table
 
@@ -40,17 +46,16 @@ def read_table(content: bytes, columns: tuple[str | int, ...] = (), decimal: str
 class _Sheet:
     """A file whose `top` rows have shown its layout. The `rest` are not yet read."""
 
-    def __init__(self, content: bytes, columns: tuple[str | int, ...], decimal: str | None) -> None:
-        names = [column for column in columns if isinstance(column, str)]
-        text = decoded(content, names)
-        self.separator, self.decimal = separator_of(text, decimal), decimal
-        self.lines = text.rstrip("\n").split("\n")
-        self.rest = rows_in(self.lines, self.separator)
+    def __init__(self, content: bytes, columns: tuple[Wanted, ...], dialect: Dialect) -> None:
+        self.lines, self.skipped = lines_of(content, dialect.encoding), dialect.skip or 0
+        kept = self.lines[self.skipped :]
+        self.separator, self.decimal = separator_of(kept, dialect.decimal), dialect.decimal
+        self.rest = rows_in(kept, self.separator, self.skipped)
         self.top = list(itertools.islice(self.rest, TOP_ROWS))
-        self.layout = Layout(self.top, names)
-        self.places = self.layout.places(columns)
+        self.layout = Layout(self.top, columns, self.separator)
+        self.places = self.layout.places
         self.usual_mark = self._usual_mark()
-        if not self.layout.header and self.separator == "," and decimal != ".":
+        if not self.layout.header and self.separator == "," and self.decimal != ".":
             self._refuse_lone_decimal_commas()
 
     def _usual_mark(self) -> str | None:
@@ -70,20 +75,35 @@ class _Sheet:
                     f"line {row.line} has {len(row.cells)} cells, but the table has {width} columns. "
                     "With decimal commas, separate the cells by semicolons"
                 )
+            if len(row.cells) < width and self.separator == " ":
+                raise DiagramError(
+                    f"line {row.line} has only {len(row.cells)} of {width} cells, and spaces do not show "
+                    "which are empty. Fill them in, or remove the row"
+                )
             if not lines or row.line > lines[-1] + 1:
                 self._refuse_swallowed_rows(row)
             cells += [row.cells[place] if place < len(row.cells) else "" for place in places]
             lines.append(row.line)
-        if not lines:
-            raise DiagramError("has no rows of numbers")
 
         def where(index: int) -> str:
             row, column = index // len(places), places[index % len(places)]
             heading = self.layout.headings[column]
-            return f"line {lines[row]}, column {repr(heading) if heading else column + 1}"
+            return f"line {lines[row]}, column {repr(heading) if heading else f'{column} (from 0)'}"
 
+        self._refuse_what_is_no_table(cells, where)
         numbers, mark = numbers_in(cells, self.decimal, self.usual_mark, where)
         return Table(numbers.reshape(len(lines), -1), np.array(lines)), mark
+
+    def _refuse_what_is_no_table(self, cells: list[str], where: Callable[[int], str]) -> None:
+        """A fault in the first row is seldom a typing error, so the advice is on what to read instead."""
+        count = len(self.places)
+        for index, cell in enumerate(cells[:count]):
+            if not is_number(cell) and len(cells) > count:
+                if not any(map(is_number, cells[index::count])):
+                    fault = "holds no numbers, here or below"
+                    raise DiagramError(f"{where(index)} {fault}. Choose others, by heading or by position")
+                if not any(map(is_number, cells[count : 2 * count])):
+                    raise DiagramError(f"{where(index)} is {cell[:40]!r}, which is not a number. {SAY_SKIP}")
 
     def in_bulk(self) -> Table | None:
         """The whole table at NumPy's speed, if all below its top are full rows of plain numbers."""
@@ -124,7 +144,7 @@ class _Sheet:
     def refuse_gaps(self, lines: Array) -> None:
         """In a single column, an empty row is also how an empty cell is saved."""
         above = self.layout.above
-        lines = np.append(above[-1].line if above else 0, lines)
+        lines = np.append(above[-1].line if above else self.skipped, lines)
         steps = np.diff(lines)
         # Some programs leave an empty line after every row.
         usual = 2 if len(steps) > 1 and steps[1:].min() > 1 else 1
