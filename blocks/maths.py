@@ -93,6 +93,7 @@ class Apply(Block):
     A function of two arguments has the inputs x1 and x2.
     """
 
+    has_users_formulas = True
     function = Option("Its name, as in expressions.", choices=(*_OF_ONE.split(), *_OF_TWO.split()))
     y = Output()
 
@@ -106,6 +107,7 @@ class Apply(Block):
 class Reduce(Block):
     """y = function(x), one number for the last axis of x"""
 
+    has_users_formulas = True
     x = Input(rank=1)
     function = Option("Its name, as in NumPy.", "sum", choices=tuple(_REDUCTIONS.split()))
     y = Output()

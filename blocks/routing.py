@@ -41,6 +41,7 @@ class Concatenate(Block):
 class Compare(Block):
     """y = 1 while x stands in `relation` to `level`, and otherwise 0"""
 
+    has_users_formulas = True
     x = Input()
     relation = Option("The test.", ">", choices=tuple(_RELATIONS))
     level = Parameter("What x is compared with. Wire it to compare two signals.", 0, may_be_infinite=True)

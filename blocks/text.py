@@ -60,7 +60,7 @@ class Equations(Block):
     on spike: g = g + spike          a reset, as an event arrives
     """
 
-    whole = True
+    whole = has_users_formulas = True
     equations = Lines("The equations, as a list of lines or as one text.", kind=tuple[str, ...])
     inputs = Option("The names of the inputs.", (), kind=tuple[str, ...])
     parameters = Numbers("Each parameter's name and value.", {}, kind=dict[str, Any])

@@ -123,6 +123,11 @@ class Block:
         return False
 
     @property
+    def has_users_formulas(self) -> bool:
+        """Whether the user wrote or chose its formulas, which are then checked for common mistakes."""
+        return not registry.is_ours(type(self)) or any(map(callable, self.given.values()))
+
+    @property
     def t(self) -> Array:
         """Simulated time."""
         return self._signal(" t")

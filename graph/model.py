@@ -58,6 +58,8 @@ class Model:
     # The ports in the order of computing. A group of several, or one in `loops`, is an algebraic loop.
     schedule: list[list[str]] = field(default_factory=list)
     loops: list[list[str]] = field(default_factory=list)
+    # The origins of the formulas that the user wrote, and not the library.
+    users_origins: set[str] = field(default_factory=set)
     # The state that turns true when the run's `stop` condition does.
     stopped: Variable | None = None
 

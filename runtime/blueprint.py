@@ -12,6 +12,7 @@ from ..compiler.executable import Executable
 from ..compiler.expr import Expr, Role, Variable, constant, dependents, variables_in, walk
 from ..errors import DiagramError, within
 from ..graph.addresses import Address, Keys
+from ..graph.assembly.meaning import as_meant
 from ..graph.assembly.shapes import infer_shapes
 from ..graph.assembly.trace import trace
 from ..graph.assembly.wiring import wire
@@ -76,7 +77,7 @@ class Blueprint:
         }
         self._check_repeatable(netlist)
         check_model_fits(netlist, shaped)
-        self.whole = whole = _with_stop(wire(netlist, shaped), settings.stop)
+        self.whole = whole = as_meant(_with_stop(wire(netlist, shaped), settings.stop))
         self.engine, self.swept = settings.engine, [whole.parameters[name] for name in swept]
         self.requirements = [rule for rule in whole.of(Kind.CHECK) if is_static(rule.value)]
         self.initial = {rule.target: rule.value for rule in whole.of(Kind.INITIAL)}

@@ -64,4 +64,5 @@ class Inputs:
                 with within(demand.name):
                     demand.declaration.check(value if len(value) > 1 else value[0, ...])
             elif not value.all():
-                raise DiagramError(f"block '{demand.owner}': {demand.name}")
+                with within(demand.owner and f"block '{demand.owner}'"):
+                    raise DiagramError(demand.name)

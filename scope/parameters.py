@@ -12,7 +12,7 @@ from ..graph.declarations import REQUIRED, Count, Option, Timing
 from ..graph.diagram import Diagram
 from ..graph.language.expressions import parse
 from ..graph.subsystem import Subsystem
-from ..graph.values import frozen_value, numbers_of, users_copy
+from ..graph.values import Random, frozen_value, numbers_of, users_copy
 
 
 def listed(diagram: Diagram, prefix: str = "") -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -54,10 +54,30 @@ def value_of(diagram: Diagram, name: str, dt: float | None) -> Any:
 
 
 def _numbers(diagram: Diagram, value: Any, dt: float | None) -> Any:
+    """Chains can be long, so each parameter in them is worked out once, and without recursion."""
+    own, known = diagram.parameters, dict[str, Any]()
+    pending = _needs(diagram, value)
+    waiting = set[str]()
+    while pending:
+        if (name := pending[-1]) in known:
+            pending.pop()
+        elif name in waiting:
+            known[pending.pop()] = _worked_out(own[name], {"dt": dt} | known)
+        else:
+            waiting.add(name)
+            pending += _needs(diagram, own[name])
+    return _worked_out(value, {"dt": dt} | known)
+
+
+def _needs(diagram: Diagram, value: Any) -> list[str]:
+    value = frozen_value(value)
+    texts = [value] if isinstance(value, str) else value.texts if isinstance(value, Random) else []
+    names = (name for text in texts for name in parse(text).names_among([*diagram.parameters, "dt"]).values())
+    return [name for name in names if name in diagram.parameters]
+
+
+def _worked_out(value: Any, known: dict[str, Any]) -> Any:
     if isinstance(value, str):
-        expression, own = parse(value), diagram.parameters
-        names = expression.names_among([*own, "dt"]).values()
-        known = {n: _numbers(diagram, own[n], dt) if n in own else dt for n in names}
         # A name alone may stand for a sparse matrix, which no formula can give.
-        return known[expression.text] if expression.text in known else expression.number(known)[()]
-    return users_copy(numbers_of(frozen_value(value), lambda part: np.asarray(_numbers(diagram, part, dt))))
+        return known[text] if (text := value.strip()) in known else parse(value).number(known)[()]
+    return users_copy(numbers_of(frozen_value(value), lambda part: np.asarray(_worked_out(part, known))))

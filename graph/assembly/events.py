@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ...compiler.arithmetic import apply
+import numpy as np
+
 from ...compiler.expr import Expr, Role, Variable, dependents, variables_in, walk
 from ...compiler.rewrite import Rewriter
 from ...compiler.routines.sparse import Product
 from ...errors import DiagramError
 from ..model import Model
-from ..primitives import ROUNDING
 from ..rates import resolve_rates
 from ..rules import Kind, Rule
+from .samplers import with_events_kept
 
 _ZERO_IF_ALL_ARE = (
     *("add", "subtract", "negative", "absolute", "to_float", "view", "assemble", "reduce"),
@@ -36,7 +37,9 @@ def _vanishes(expr: Expr, args: list[bool]) -> bool:
     if expr.op in ("divide", "take", "history"):
         return args[0]
     if expr.op == "where":
-        return args[2] and (args[0] or args[1])
+        # A computed index gives NaN where it is out of range, which is a fault and no signal.
+        is_index = expr.args[2].op == "constant" and np.isnan(expr.args[2].attr).all()
+        return args[1] if is_index else args[2] and (args[0] or args[1])
     if expr.op == "less":
         return args[0] and args[1]
     return (
@@ -44,24 +47,6 @@ def _vanishes(expr: Expr, args: list[bool]) -> bool:
         if expr.op in _ZERO_IF_ALL_ARE
         else expr.op in _ZERO_IF_ONE_IS or isinstance(expr.attr, Product)
     )
-
-
-def _forgive_rounding(model: Model) -> Model:
-    """Make t >= 0.9 true at 3 * 0.3, which is 0.8999..., since those are one instant."""
-
-    def compares_time(expr: Expr) -> bool:
-        return (
-            expr.op in ("less", "less_equal") and expr.attr is None and any(a is model.t for a in expr.args)
-        )
-
-    def visit(_: Expr, expr: Expr) -> Expr:
-        if not compares_time(expr):
-            return expr
-        nudge = ROUNDING if expr.op == "less" else -ROUNDING
-        low, high = expr.args
-        return apply(expr.op, *((low * (1 + nudge), high) if high is model.t else (low, high * (1 - nudge))))
-
-    return model.rewritten(Rewriter(visit=visit)) if any(map(compares_time, walk(model.formulas))) else model
 
 
 def _follow_samples(model: Model) -> Model:
@@ -89,10 +74,17 @@ def _follow_samples(model: Model) -> Model:
     return model.with_rules(rules)
 
 
-def resolve_events(model: Model) -> Model:
-    model = _follow_samples(_queue_delayed_events(_forgive_rounding(resolve_rates(model))))
+def _touched_and_zero(model: Model) -> tuple[set[Expr], set[Expr]]:
     formulas, pulses = model.formulas, set[Expr](model.pulses)
-    touched, zero = dependents(formulas, pulses), vanishing(formulas, pulses)
+    return dependents(formulas, pulses), vanishing(formulas, pulses)
+
+
+def resolve_events(model: Model) -> Model:
+    model = _queue_delayed_events(resolve_rates(model))
+    if model.pulses and model.of(Kind.HOLD, Kind.NEXT, Kind.EMIT):
+        touched, zero = _touched_and_zero(model)
+        model = _follow_samples(with_events_kept(model, touched & zero))
+    touched, zero = _touched_and_zero(model)
     for rule in model.rules:
         if rule.kind is Kind.DERIVATIVE and rule.value in touched:
             raise DiagramError(
@@ -106,7 +98,8 @@ def resolve_events(model: Model) -> Model:
         if rule.kind is Kind.RESET and rule.event not in zero:
             raise DiagramError(
                 f"{rule.owner}.{rule.name}: needs an event, but is wired from a signal. "
-                "Make one with a Crossing or a Clock"
+                'For an event as a signal goes from 0 to 1, use Crossing(level=0.5, direction="rising"). '
+                "For regular events, use a Clock"
             )
     return replace(model, events={name for name, f in model.ports.items() if f in touched and f in zero})
 

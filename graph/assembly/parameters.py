@@ -27,7 +27,7 @@ class Formula(Block, listed=False):
     known = Option("The names that are needed before tracing, each with its shape and numbers.", kind=Any)
     names = Option(kind=tuple[str, ...])
     y = Output()
-    whole = True
+    whole = has_users_formulas = True
 
     def more_declarations(self) -> Declarations:
         return {f"${name}": Parameter(may_be_infinite=True, may_be_sparse=True) for name in self.names}

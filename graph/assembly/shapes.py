@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..feeds import Feed
 from ..netlist import Netlist, Part
 from ..values import Sparse
 from .placeholders import placeholder
-from .trace import Signature, Trace, trace
+from .trace import Signature, Trace, sketch, trace
 
 # Shapes that are still changing after this many visits to one block never will settle.
 MOST_VISITS = 50
@@ -27,11 +28,15 @@ MOST_VISITS = 50
 
 @dataclass
 class Shaped:
-    """A part's trace, and the copies that the part makes of it, beside those of subsystems."""
+    """A part's trace, and the copies that the part makes of it, beside those of subsystems.
+
+    `fed` is the shape that each of its inputs and parameters is given, with the axes that make copies.
+    """
 
     trace: Trace
     signature: Signature
     copies: Shape
+    fed: Mapping[str, Shape]
 
 
 def all_feeds(part: Part) -> Iterator[tuple[str, Feed]]:
@@ -83,19 +88,30 @@ class _Inference:
 
     def guess(self, part: Part) -> bool:
         """A part that cannot be traced yet may still know its outputs' shapes, as Weights does."""
-        try:
-            return part.path not in self.outputs and self.visit(part, unknown=part.wired)
-        except DiagramError:
-            return False
+        for unknown in () if part.path in self.shaped else ((), part.wired):
+            with suppress(ValueError):
+                signature, copies = _split(part, self._own_shapes(part, unknown))
+                if (shapes := sketch(part.block, signature, part.wired)) is not None:
+                    return self._show(part, copies, shapes)
+        return False
 
-    def visit(self, part: Part, unknown: Container[str] = ()) -> bool:
-        """Trace a part with the shapes known so far, and say whether its outputs changed shape."""
+    def _show(self, part: Part, copies: Shape, shapes: Mapping[str, Shape]) -> bool:
+        before = self.outputs.get(part.path)
+        self.outputs[part.path] = {port: part.copies + copies + shape for port, shape in shapes.items()}
+        return self.outputs[part.path] != before
+
+    def _own_shapes(self, part: Part, unknown: Container[str] = ()) -> dict[str, Any]:
         own: dict[str, Any] = {}
         for name, feed in all_feeds(part):
             shape = () if name in unknown else self._own_shape(part, name, feed)
             own[name] = (
                 shape if name not in own or isinstance(shape, Pattern) else max(shape, own[name], key=len)
             )
+        return own
+
+    def visit(self, part: Part) -> bool:
+        """Trace a part with the shapes known so far, and say whether its outputs changed shape."""
+        own = self._own_shapes(part)
         try:
             signature, copies = _split(part, own)
             key = part.kind, *signature.items()
@@ -105,12 +121,8 @@ class _Inference:
             shapes = [f"{n} {s}" for n, s in own.items() if s and not isinstance(s, Pattern)]
             seen = f"\nIt is given these shapes: {', '.join(shapes)}" if shapes else ""
             raise DiagramError(f"block '{part.path}': {error}{seen}") from error.__cause__
-        self.shaped[part.path] = Shaped(self.traces[key], signature, copies)
-        before = self.outputs.get(part.path)
-        self.outputs[part.path] = {
-            p: part.copies + copies + f.shape for p, f in self.traces[key].outputs.items()
-        }
-        return self.outputs[part.path] != before
+        self.shaped[part.path] = Shaped(self.traces[key], signature, copies, own)
+        return self._show(part, copies, {port: y.shape for port, y in self.traces[key].outputs.items()})
 
     def _own_shape(self, part: Part, name: str, feed: Feed) -> Shape | Pattern:
         if feed.path is None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from types import EllipsisType
 from typing import Any
 
 from ...compiler.arithmetic import cast, common_shape, is_elementwise
@@ -13,6 +15,7 @@ from ...compiler.expr import (
     Role,
     Shape,
     Variable,
+    as_expr,
     dependents,
     walk,
 )
@@ -61,30 +64,59 @@ class Trace:
 
 
 def trace(block: Block, signature: Signature) -> Trace:
-    """States take their shapes from their equations, so those are traced until the shapes settle."""
-    shapes: dict[str, Shape] = {}
     try:
-        for _ in range(8):
-            tracer = _Tracer(block, signature, shapes)
-            if tracer.wanted_shapes() == tracer.shapes:
-                return tracer.finish()
-            shapes = tracer.wanted_shapes()
+        return _settled(block, signature).finish()
     except DiagramError:
         raise
     except MemoryError:
         raise DiagramError("its equations need more memory than there is. Make it smaller") from None
     except (TypeError, ValueError, IndexError) as error:
         raise DiagramError(str(error)) from error
+
+
+def sketch(block: Block, signature: Signature, unknown: Container[str]) -> dict[str, Shape] | None:
+    """A guess at the shapes of the outputs, where the scalars among `unknown` may turn out to be arrays."""
+    with suppress(TypeError, ValueError, IndexError, MemoryError):
+        return {port: y.shape for port, y in _settled(block, signature, unknown).outputs.items()}
+    with suppress(TypeError, ValueError, IndexError, MemoryError):
+        # Without its equations, an output is most likely of the shape that the states start with.
+        shapes = _Tracer(block, signature, {}, unknown).shapes
+        return {port: shapes.get(port, max(shapes.values(), key=len)) for port in block.output_names}
+    return None
+
+
+def _settled(block: Block, signature: Signature, unknown: Container[str] = ()) -> _Tracer:
+    """States take their shapes from their equations, so those are traced until the shapes settle."""
+    shapes: dict[str, Shape] = {}
+    for _ in range(8):
+        tracer = _Tracer(block, signature, shapes, unknown)
+        tracer.read(block.seeing(tracer.signals | tracer.states).rules())
+        if (shapes := tracer.wanted_shapes()) == tracer.shapes:
+            return tracer
     raise DiagramError("a state grows each time that its equation is applied. Make the shapes agree")
 
 
+class _Unshaped(Variable):
+    """An input whose shape is not known yet. It takes any index."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Expr:
+        parts = key if isinstance(key, tuple) else (key,)
+        arrays = (as_expr(part) for part in parts if not isinstance(part, slice | EllipsisType | None))
+        return broadcast_to(self, common_shape(*(array.shape for array in arrays)))
+
+
 class _Tracer:
-    def __init__(self, block: Block, signature: Signature, shapes: Mapping[str, Shape]) -> None:
+    def __init__(
+        self, block: Block, signature: Signature, shapes: Mapping[str, Shape], unknown: Container[str]
+    ) -> None:
         self.block, self.rules, self.keys = block, list[Rule](), list[Variable]()
         self.given = {
             name: placeholder(name, shape.columns.shape if isinstance(shape, Pattern) else shape)
             for name, shape in signature.items()
         }
+        self.given |= {name: _Unshaped(name) for name in signature if name in unknown and not signature[name]}
         self.signals: dict[str, Any] = {
             n: None for n, d in block.declared.items() if isinstance(d, Input | Parameter)
         }
@@ -105,7 +137,6 @@ class _Tracer:
         self.outputs: dict[str, Expr] = {
             name: self.states[name] for name in block.output_names if name in declared
         }
-        self._read(block.seeing(self.signals | self.states).rules())
 
     def _new_key(self, shape: Shape) -> Variable:
         self.keys.append(placeholder(f" key {len(self.keys)}", shape, int))
@@ -120,7 +151,7 @@ class _Tracer:
             return cast(self.signals[initial], float)
         return cast(initial(self.block.seeing(self.signals)) if callable(initial) else initial, float)
 
-    def _read(self, equations: Mapping[str, Any]) -> None:
+    def read(self, equations: Mapping[str, Any]) -> None:
         if not isinstance(equations, Mapping):
             raise DiagramError('equations() must return a dict, such as {"d/dt y": self.x}')
         handlers = []

@@ -25,6 +25,7 @@ from ..rules import HELD, Kind, Rule, block_origin
 from .events import resolve_events
 from .loops import solve_loop
 from .placeholders import NOW, PERIOD, START, TICK, TIME
+from .rows import check_rows
 from .schedule import PortId, is_loop, port_graph, schedule, tear
 from .shapes import Shaped
 
@@ -32,8 +33,10 @@ Formulas = Mapping[PortId, Expr]
 
 
 def wire(netlist: Netlist, shaped: Mapping[str, Shaped]) -> Model:
+    check_rows(netlist, shaped)
     wiring = _Wiring(netlist, shaped)
     model = wiring.model
+    model.users_origins = {block_origin(p.path) for p in netlist.parts.values() if p.block.has_users_formulas}
     groups = schedule(wiring.graph)
     model.schedule = [[".".join(port) for port in group] for group in groups]
     wiring.connect(groups)

@@ -6,9 +6,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
-from ...compiler.arithmetic import cast, logical_not, where
+from ...compiler.arithmetic import apply, cast, logical_not, where
 from ...compiler.expr import Array, Expr, TraceError, as_expr, walk
 from ...compiler.interpreter import evaluate
 from ...compiler.routines.sparse import SparseMatrix
@@ -19,6 +17,26 @@ from .functions import CONSTANTS, FUNCTIONS, WHOLE_KEYWORDS, function_named
 # How many numbers an expression may work out while it is read, before any run.
 MOST_WORK = 10**8
 _ONLY_PRODUCTS = "a sparse matrix can only stand before @. Scale the product instead, as in g * (W @ x)"
+# Marks the test of an operand of &, | or ~, which must be 0 or 1.
+BIT = "bit"
+NO_BITS = (
+    "&, | and ~ take conditions, or signals that are sure to be 0 or 1, and do not mask bits. "
+    "For logic, write `and`, `or` and `not`, or on ports np.logical_and. Bit k of x is x // 2**k % 2"
+)
+# An index this close below a whole number has only been rounded down, as 0.3 / 0.1 is.
+INDEX_SLACK = 1e-9
+
+
+def are_bits(x: Expr) -> Expr:
+    """NaN passes, since it is reported where it arises."""
+    return (x == 0) | (x == 1) | (x != x)
+
+
+def _bit(x: Expr) -> Expr:
+    if x.op == "constant" and not are_bits(x).attr.all():
+        raise TraceError(NO_BITS)
+    return x if x.kind is bool else apply("not_equal", cast(x, float), 0, attr=BIT)
+
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -29,14 +47,14 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Mod: operator.mod,
     ast.Pow: operator.pow,
     ast.MatMult: operator.matmul,
-    ast.BitAnd: np.logical_and,
-    ast.BitOr: np.logical_or,
+    ast.BitAnd: lambda a, b: _bit(a) & _bit(b),
+    ast.BitOr: lambda a, b: _bit(a) | _bit(b),
     ast.And: operator.and_,
     ast.Or: operator.or_,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Not: logical_not,
-    ast.Invert: logical_not,
+    ast.Invert: lambda x: logical_not(_bit(x)),
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
@@ -205,14 +223,17 @@ def _whole(value: Any) -> Any:
     if not isinstance(value, Expr):
         return value
     if not (number := _known(value)).is_integer() or abs(number) > 2**53:
-        raise TraceError(f"a length, axis or index must be a whole number, not {number:g}")
+        raise TraceError(f"a length, axis or index must be a whole number, not {number:.17g}")
     return int(number)
 
 
 def _indexed(array: Any, parts: tuple[Any, ...]) -> Any:
     def index(part: Any) -> Any:
-        if isinstance(part, tuple):
-            return _array(part)
-        return _whole(part) if isinstance(part, Expr) and part.op == "constant" and not part.shape else part
+        part = _array(part) if isinstance(part, tuple) else part
+        if not isinstance(part, Expr):
+            return part
+        if part.op == "constant":
+            return part if part.shape else _whole(part)
+        return part + INDEX_SLACK if part.kind is float else part
 
     return _array(array)[tuple(map(index, parts))]
