@@ -1,11 +1,14 @@
 """Exact derivatives of formulas, in forward mode. A tangent of None is zero."""
 
+import enum
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from .arithmetic import ROUNDINGS, SMOOTH, apply, dot, where
+from .arithmetic import ROUNDINGS, SMOOTH, apply, dot, is_finite, where
 from .batch import Batcher
 from .expr import Expr, Variable, constant, walk
 from .movement import broadcast_to, transpose
@@ -28,7 +31,8 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     ),
     "remainder": (lambda y, a, b: 1, lambda y, a, b: (y - a) / b),
     "fmod": (lambda y, a, b: 1, lambda y, a, b: (y - a) / b),
-    "hypot": (lambda y, a, b: a / y, lambda y, a, b: b / y),
+    # At the tip of the cone the slope is taken as 0, as it comes out for the root of a sum of squares.
+    "hypot": (lambda y, a, b: where(y == 0, 0, a / y), lambda y, a, b: where(y == 0, 0, b / y)),
     "copysign": (lambda y, a, b: np.copysign(1, a) * np.copysign(1, b), lambda y, a, b: 0),
     "exp": (lambda y, x: y,),
     "expm1": (lambda y, x: y + 1,),
@@ -50,8 +54,28 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     "arccosh": (lambda y, x: 1 / np.sqrt(x * x - 1),),
     "arctanh": (lambda y, x: 1 / (1 - x * x),),
 }
-# These have an infinite slope at points where they are finite, which must not spoil a zero tangent.
-_STEEP = ("sqrt", "cbrt", "power", "hypot", "arcsin", "arccos", "arccosh")
+# These have no finite slope at some points where they are finite, which must not spoil a zero tangent.
+_STEEP = ("sqrt", "cbrt", "power", "arctan2", "arcsin", "arccos", "arccosh")
+_PRODUCTS = ("multiply", "multiply_add", "divide", "dot")
+
+
+class _Rough(enum.Flag):
+    """What may happen to a formula as the seeds move."""
+
+    STEEP = enum.auto()
+    KINK = enum.auto()
+    JUMP = enum.auto()
+    # It has no limit, as an angle has none at the origin.
+    SPIN = enum.auto()
+
+
+_SMOOTH = _Rough(0)
+_ROUGHNESS = {
+    **dict.fromkeys(_STEEP, _Rough.STEEP | _Rough.KINK),
+    **dict.fromkeys(("hypot", "absolute"), _Rough.KINK),
+    **dict.fromkeys(("copysign", "remainder", "fmod"), _Rough.JUMP),
+    "arctan2": _Rough.STEEP | _Rough.SPIN,
+}
 
 
 def is_flat(expr: Expr) -> bool:
@@ -62,11 +86,47 @@ def is_flat(expr: Expr) -> bool:
 def tangents(roots: Sequence[Expr], seeds: Mapping[Any, Expr]) -> list[Expr | None]:
     """How fast each root changes when each seeded node changes at its given rate."""
     rates: dict[Expr, Expr | None] = {leaf: broadcast_to(seed, leaf.shape) for leaf, seed in seeds.items()}
+    rough = dict.fromkeys(seeds, _SMOOTH)
     for expr in walk(roots, rates):
         given = [rates[arg] for arg in expr.args]
+        if moving := [rough[arg] for arg in expr.args if arg in rough]:
+            own = _Rough.JUMP if is_flat(expr) else _ROUGHNESS.get(expr.op, _SMOOTH)
+            rough[expr] = reduce(operator.or_, moving, own)
+            if expr.op in _PRODUCTS and _Rough.STEEP in rough[expr]:
+                given[:2] = (_rate_of_factor(expr, i, given, rough) for i in range(2))
         rate = None if is_flat(expr) or all(g is None for g in given) else _tangent(expr, given)
         rates[expr] = None if rate is None else inherit_origin(broadcast_to(rate, expr.shape), expr.origin)
     return [rates[root] for root in roots]
+
+
+def _rate_of_factor(
+    product: Expr, i: int, given: Sequence[Expr | None], rough: Mapping[Expr, _Rough]
+) -> Expr | None:
+    """A factor's infinite slope counts for nothing where the other factor is 0, as in x sqrt(|x|).
+
+    That other must get to 0 with a finite slope. It does not in sqrt(x) sqrt(x) or sign(x) sqrt(|x|).
+    """
+    rate, other = given[i], product.args[1 - i]
+    own, others = (rough.get(factor, _SMOOTH) for factor in (product.args[i], other))
+    is_numerator = product.op == "divide" and i == 0
+    if rate is None or _Rough.STEEP not in own or _Rough.JUMP in others or is_numerator:
+        return rate
+    # r cos(angle) has the slope of x, which neither factor shows. r**2 cos(angle) has none.
+    is_hidden = _Rough.SPIN in own and _Rough.KINK in others
+    vanishes = _vanishes_twice(other) if is_hidden else other == 0
+    return where(vanishes & is_finite(or_zero(given[1 - i], other)), 0, rate)
+
+
+def _vanishes_twice(formula: Expr) -> Expr:
+    """Whether it is a product with two factors that are 0."""
+    zeros, pending = constant(0), [formula]
+    while pending:
+        factor = pending.pop()
+        if factor.op in ("multiply", "negative"):
+            pending += factor.args
+        else:
+            zeros += factor == 0
+    return apply("less", 1, zeros, attr=SMOOTH)
 
 
 def or_zero(tangent: Expr | None, like: Expr) -> Expr:

@@ -1,11 +1,13 @@
 """NumPy's arithmetic, reductions and products, in terms of the few operations of the graph."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from .. import arithmetic, movement
 from ..arithmetic import SMOOTH, apply, cast, dot, is_finite, logical_not, maximum, minimum, where
@@ -43,13 +45,35 @@ def _clip(
 
 @overloads(np.round, np.around)
 def _round(a: Expr, decimals: int = 0) -> Expr:
-    return apply("rint", a * 10.0**decimals) / 10.0**decimals
+    scale = 10.0 ** abs(operator.index(decimals))
+    return apply("rint", a * scale) / scale if decimals >= 0 else apply("rint", a / scale) * scale
+
+
+@overloads(np.floor_divide)
+def _floor_divide(dividend: Operand, divisor: Operand) -> Expr:
+    a, b = cast(dividend, float), cast(divisor, float)
+    rest = apply("remainder", a, b)
+    quotient = apply("rint", (a - rest) / b)
+    if b.op == "constant" and np.isfinite(b.attr).all() and b.attr.all():
+        return quotient
+    # The remainder is NaN for a divisor of 0, and infinite for an infinite one of the other sign.
+    by_zero, is_beyond = (apply("equal", *pair, attr=SMOOTH) for pair in ((b, 0), (abs(rest), np.inf)))
+    return where(by_zero, a / b, where(is_beyond, -1, quotient))
+
+
+@overloads(np.astype)
+def _astype(x: Expr, dtype: DTypeLike, *, copy: bool = True) -> Expr:
+    wanted = np.dtype(dtype)
+    if wanted.kind not in "biu" and wanted != np.dtype(float):
+        raise TraceError(f"a signal cannot become {wanted}. Use float, int or bool")
+    return cast(x, {"b": bool, "f": float}.get(wanted.kind, int))
 
 
 @overloads(np.logaddexp)
-def _logaddexp(a: Expr, b: Expr) -> Expr:
-    # Equal infinities have no difference.
-    gap = where((a == b) & ~is_finite(a), 0, minimum(a - b, b - a))
+def _logaddexp(first: Operand, second: Operand) -> Expr:
+    a, b = cast(first, float), cast(second, float)
+    # Equal infinities have no difference. At a tie, both extremes take the slope that they have for a > b.
+    gap = where((a == b) & ~is_finite(a), 0, minimum(b - a, a - b))
     return maximum(a, b) + apply("log1p", apply("exp", gap))
 
 
@@ -89,7 +113,7 @@ def _mean(a: Expr, axis: Axes = None, *, keepdims: bool = False) -> Expr:
 @overloads(np.var)
 def _var(a: Expr, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Expr:
     total = ((a - _mean(a, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
-    variance: Expr = total / (a.size // total.size - ddof)
+    variance: Expr = total / max(a.size // total.size - ddof, 0)
     return variance
 
 
@@ -155,14 +179,15 @@ def _cross(left: Operand, right: Operand) -> Expr:
 
 
 @overloads(np.linalg.norm)
-def _norm(x: Expr, ord: float | None = None, axis: int | None = None) -> Expr:
+def _norm(x: Expr, ord: float | None = None, axis: int | None = None, keepdims: bool = False) -> Expr:
+    x = cast(x, float)
     if ord is not None and x.ndim > 1 and not isinstance(axis, int):
         raise TraceError("of the norms of a matrix, only the default can be traced")
     if ord in (None, 2):
-        return apply("sqrt", (x * x).sum(axis))
+        return apply("sqrt", (x * x).sum(axis, keepdims=keepdims))
     if ord not in (1, np.inf):
         raise TraceError("only the norms 1, 2 and inf can be traced")
-    return abs(x).sum(axis) if ord == 1 else abs(x).max(axis)
+    return (Expr.sum if ord == 1 else Expr.max)(abs(x), axis, keepdims=keepdims)
 
 
 @overloads(np.convolve)
@@ -182,11 +207,19 @@ def _convolve(a: Operand, v: Operand, mode: str = "full") -> Expr:
 def _median(a: Expr, axis: int | None = None) -> Expr:
     ordered = sorting.sort(a.ravel() if axis is None else moveaxis(a, axis, -1))
     length, last = ordered.shape[-1], ordered[..., -1]
-    return where(last != last, last, (ordered[..., length // 2] + ordered[..., (length - 1) // 2]) / 2)
+    middle = ordered[..., length // 2]
+    return where(last != last, last, middle if length % 2 else (middle + ordered[..., length // 2 - 1]) / 2)
 
 
-def _filled(a: Expr, value: Operand) -> Expr:
-    return movement.broadcast_to(cast(value, float), a.shape)
+@overloads(np.trace)
+def _trace(a: Expr) -> Expr:
+    if a.ndim != 2:
+        raise TraceError("np.trace is traced for one matrix")
+    return diag(a).sum()
+
+
+def _filled(a: Expr, fill_value: Operand) -> Expr:
+    return movement.broadcast_to(cast(fill_value, float), a.shape)
 
 
 def _on_bools(op: str) -> Callable[[Operand, Operand], Expr]:
@@ -213,16 +246,14 @@ OVERLOADS.update(
         np.isinf: lambda x: abs(x) == np.inf,
         np.positive: as_expr,
         np.copy: as_expr,
-        np.astype: lambda x, dtype: cast(x, {"b": bool, "f": float}.get(np.dtype(dtype).kind, int)),
         np.fabs: abs,
         np.square: lambda x: x * x,
         np.reciprocal: lambda x: 1 / x,
         np.exp2: lambda x: apply("power", 2, x),
         np.deg2rad: lambda x: x * (np.pi / 180),
         np.rad2deg: lambda x: x * (180 / np.pi),
-        np.sign: lambda x: where(x > 0, 1, where(x < 0, -1, x * 0)),
-        np.heaviside: lambda x, middle: where(x > 0, 1, where(x < 0, 0, x * 0 + middle)),
-        np.floor_divide: lambda a, b: apply("rint", (a - apply("remainder", a, b)) / b),
+        np.sign: lambda x: where(x > 0, 1, where(x < 0, -1, x - x)),
+        np.heaviside: lambda x, middle: where(x > 0, 1, where(x < 0, 0, where(x != x, x, middle))),
         np.fmax: lambda a, b: where(apply("less", a, b, attr=SMOOTH) | (a != a), b, a),
         np.fmin: lambda a, b: where(apply("less", b, a, attr=SMOOTH) | (a != a), b, a),
         np.sinc: lambda x: where(x == 0, 1, apply("sin", np.pi * x) / (np.pi * x)),
@@ -241,9 +272,8 @@ OVERLOADS.update(
         np.outer: lambda a, b: as_expr(a).ravel()[:, None] * as_expr(b).ravel(),
         np.vecdot: lambda a, b: dot(as_expr(a), as_expr(b), -1),
         np.ptp: lambda a, axis=None: a.max(axis) - a.min(axis),
-        np.trace: lambda a: diag(a).sum(),
         np.interp: indexing.interp,
-        np.searchsorted: indexing.searchsorted,
+        np.searchsorted: indexing.position_among,
         np.zeros_like: lambda a: _filled(a, 0),
         np.ones_like: lambda a: _filled(a, 1),
         np.full_like: _filled,

@@ -1,6 +1,7 @@
 """NumPy's functions that rearrange arrays, in terms of the few operations of the graph."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import arithmetic, movement
 from ..arithmetic import cast, where
-from ..expr import OVERLOADS, Expr, Operand, Shape, as_expr
+from ..expr import OVERLOADS, Expr, Operand, Shape, TraceError, as_expr
 from . import indexing
 
 Traced = TypeVar("Traced", bound=Callable[..., Any])
@@ -74,7 +75,7 @@ def _along(a: Expr, axis: int, index: Any) -> Expr:
 def _roll(a: Expr, shift: int, axis: int | None = None) -> Expr:
     if axis is None:
         return movement.reshape(_roll(a.ravel(), shift, 0), a.shape)
-    cut = -shift % a.shape[axis]
+    cut = -operator.index(shift) % a.shape[axis]
     return concatenate([_along(a, axis, slice(cut, None)), _along(a, axis, slice(cut))], axis)
 
 
@@ -89,7 +90,7 @@ def _repeat(a: Expr, repeats: int, axis: int | None = None) -> Expr:
     if axis is None:
         a, axis = a.ravel(), 0
     after = normalize_axis_index(axis, a.ndim) + 1
-    spread = (*a.shape[:after], repeats, *a.shape[after:])
+    spread = (*a.shape[:after], operator.index(repeats), *a.shape[after:])
     copies = movement.spread(a, spread, [i + (i >= after) for i in range(a.ndim)])
     return copies.reshape(*a.shape[: after - 1], -1, *a.shape[after:])
 
@@ -103,6 +104,8 @@ def _expand_dims(a: Expr, axis: int) -> Expr:
 def diag(v: Expr) -> Expr:
     if v.ndim == 1:
         return where(np.eye(len(v), dtype=bool), v, 0)
+    if v.ndim != 2:
+        raise ValueError("diag takes a vector or a matrix")
     return movement.view(v, movement.Map((0, 0), ((1,), (1,))), (min(v.shape),))
 
 
@@ -114,10 +117,13 @@ def _diff(a: Expr, n: int = 1, axis: int = -1) -> Expr:
 
 
 @overloads(np.pad)
-def pad(array: Expr, pad_width: Any, *, constant_values: float = 0) -> Expr:
+def pad(array: Expr, pad_width: Any, mode: str = "constant", *, constant_values: Operand = 0) -> Expr:
+    if mode != "constant":
+        raise TraceError("np.pad is traced for constant values. Use np.concatenate")
+    values = movement.broadcast_to(as_expr(constant_values), (array.ndim, 2))
     for axis, widths in enumerate(np.broadcast_to(pad_width, (array.ndim, 2)).tolist()):
         shapes = ((*array.shape[:axis], width, *array.shape[axis + 1 :]) for width in widths)
-        before, after = (movement.broadcast_to(as_expr(constant_values), shape) for shape in shapes)
+        before, after = map(movement.broadcast_to, values[axis], shapes)
         array = concatenate([before, array, after], axis)
     return array
 
@@ -131,6 +137,13 @@ def _tile(a: Expr, reps: Any) -> Expr:
     return movement.reshape(copies, tuple(count * length for count, length in pairs))
 
 
+@overloads(np.take)
+def _take(a: Expr, indices: Operand, axis: int | None = None) -> Expr:
+    """Unlike an index, True and False count as 1 and 0."""
+    index = cast(indices, float)
+    return a.ravel()[index] if axis is None else _along(a, axis, index)
+
+
 def _rows(a: Operand) -> Expr:
     return as_expr(a)[(None,) * max(2 - as_expr(a).ndim, 0)]
 
@@ -138,7 +151,6 @@ def _rows(a: Operand) -> Expr:
 OVERLOADS.update(
     {
         "getitem": indexing.getitem,
-        np.take: lambda a, i, axis=None: a.ravel()[i] if axis is None else _along(a, axis, i),
         np.hstack: lambda arrays: concatenate(arrays, int(as_expr(arrays[0]).ndim > 1)),
         np.vstack: lambda arrays: concatenate(list(map(_rows, arrays))),
         np.append: lambda a, values: concatenate([as_expr(a).ravel(), as_expr(values).ravel()]),
