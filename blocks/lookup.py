@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..compiler.movement import take_rows
-from ..compiler.overloads.indexing import searchsorted
+from ..compiler.overloads.indexing import searchsorted, through_points
 from ..graph.block import Block, Rules, Signal
 from ..graph.declarations import Input, Output, Parameter
 from ..graph.primitives import ROUNDING
@@ -43,14 +43,17 @@ class Lookup(Block):
         points, values = np.atleast_1d(self.points), np.atleast_1d(self.values)
         if len(points) != len(values):
             raise ValueError(f"there are {len(points)} points but {len(values)} values. Give one for each")
-        return {"y": np.interp(self.x, points, values), "requires": rising(points=points)}
+        return {
+            "y": through_points(self.x, points, values, is_finite=True),
+            "requires": rising(points=points),
+        }
 
 
 def _cell(points: Signal, x: Signal) -> tuple[Signal, Signal]:
     """The index of the point before x, and how far x is from there to the next."""
     # The cell that np.interp uses. np.searchsorted would hold it through a fixed step that leaves it.
     i = searchsorted(points[1:-1], x, "right", smooth=True)
-    return i, np.interp(x, points, np.arange(len(points))) - i
+    return i, through_points(x, points, np.arange(len(points)), is_finite=True) - i
 
 
 class Lookup2D(Block):

@@ -128,11 +128,12 @@ def interp(
     return y if right is None else where(x > xp[-1], right, y)
 
 
-def through_points(x: Expr, xp: Expr, fp: Expr, *, is_finite: bool) -> Expr:
+def through_points(at: Operand, points: Operand, values: Operand, *, is_finite: bool) -> Expr:
     """Linear between the points, and constant beyond them. A repeated point is a jump, to its last value.
 
     It is quicker for tables that are known to be finite.
     """
+    x, xp, fp = cast(at, float), cast(points, float), cast(values, float)
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError(f"interp needs two tables of one length, not shapes {xp.shape} and {fp.shape}")
     if len(xp) == 1:
