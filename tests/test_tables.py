@@ -139,6 +139,7 @@ def test_random_tables_in_random_styles():
         ("t,v\n0,1,5\n", ("t", "v"), "line 2 has 3 cells.*semicolons"),
         ("t;v\n0;1,5\n1;2.5\n", ("t", "v"), "line 3.*decimal mark"),
         ("t;v\n0;950\n1;1.234\n", ("t", "v"), "line 3.*decimals or thousands"),
+        ("t;v\n0;950\n1;1,200\n", ("t", "v"), "line 3.*decimals or thousands"),
         ("t\tv\n0\t1,234\n", ("t", "v"), "decimals or thousands"),
         ("v\n1,5\n2,5\n", (), "two columns, or one with a decimal comma"),
         ("t,volts\n0,1\n", ("t", "vlots"), "no column 'vlots'. Did you mean 'volts'"),
@@ -224,6 +225,7 @@ def test_skipped_lines_may_hold_anything_and_still_count():
 
 
 def test_the_decimal_mark_can_be_stated():
+    assert_array_equal(table("t;v\n0;1,234\n1;2,500\n"), [[0, 1.234], [1, 2.5]])
     assert table("t;v\n0;1.234\n", "v", decimal=",") == 1234
     assert table("t;v\n0;1.234\n", "v", decimal=".") == 1.234
     assert_array_equal(table("v\n1,5\n2,5\n", decimal=","), [[1.5], [2.5]])

@@ -46,12 +46,12 @@ def rules_out(cell: str, mark: str) -> bool:
 
 
 def numbers_in(
-    cells: Sequence[str], mark: str | None, usual: str | None, place: Callable[[int], str]
+    cells: Sequence[str], mark: str | None, usual: str | None, place: Callable[[int], str], width: int
 ) -> tuple[Array, str]:
     """The numbers and their decimal mark, which the cells show if it is not given.
 
-    `place` says where a cell is, for messages. 1.234 and 1,234 can be read both ways, so they
-    pass only if their mark is the `usual` one.
+    The cells come in rows of `width`, and `place` says where one is, for messages. 1.234 and 1,234 can be
+    read both ways, so they pass only if their mark is the `usual` one.
     """
     if (mark or usual) == "." and (plain := _plain(cells)) is not None:
         return plain, "."
@@ -64,7 +64,9 @@ def numbers_in(
     if len(fitting) > 1:
         index, cell = next(((i, c) for i, c in enumerate(tidy) if "." in c or "," in c), (0, ""))
         fitting = [usual or "."]
-        if cell and not (usual and usual in cell):
+        # Beside 950, 1,200 looks like thousands, whatever the separator.
+        is_mixed = "," in cell and not all("," in other for other in tidy[index % width :: width])
+        if cell and (is_mixed or not (usual and usual in cell)):
             raise DiagramError(
                 f"{place(index)} is '{cell}', whose mark may set off decimals or thousands. {SAY_WHICH}"
             )

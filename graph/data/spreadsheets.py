@@ -91,7 +91,7 @@ class _Sheet:
             return f"line {lines[row]}, column {repr(heading) if heading else f'{column} (from 0)'}"
 
         self._refuse_what_is_no_table(cells, where)
-        numbers, mark = numbers_in(cells, self.decimal, self.usual_mark, where)
+        numbers, mark = numbers_in(cells, self.decimal, self.usual_mark, where, len(places))
         return Table(numbers.reshape(len(lines), -1), np.array(lines)), mark
 
     def _refuse_what_is_no_table(self, cells: list[str], where: Callable[[int], str]) -> None:
