@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from .declarations import (
     State,
     Timing,
 )
+from .pickling import portable
 from .randomness import poisson_from, scrambled, uniform_from
 from .values import frozen_value
 
@@ -147,9 +148,26 @@ class Block:
 
     def seeing(self, signals: Mapping[str, Any]) -> Self:
         """A stand-in whose declarations read as `signals`."""
-        stand_in = copy.copy(self)
-        vars(stand_in)["scope"] = {**self.scope, **signals}
+        stand_in = object.__new__(type(self))
+        vars(stand_in).update(vars(self), scope={**self.scope, **signals})
         return stand_in
+
+    def __copy__(self) -> Self:
+        return self.seeing({})
+
+    def __getstate__(self) -> object:
+        """Without what is cached, or the class's own declarations, which come back with the class."""
+        own = type(self)
+        state = {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(own, k, None), cached_property)
+        }
+        declared = {k: None if d is own.class_declarations.get(k) else d for k, d in self.declared.items()}
+        held = *self.given.values(), *(d.initial for d in declared.values() if isinstance(d, State))
+        return portable(state | {"declared": declared}, has_code=any(map(callable, held)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        declared = {name: d or self.class_declarations[name] for name, d in state["declared"].items()}
+        vars(self).update(state, declared=declared)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"blocks are frozen. Use block.replace({name}=...) or Simulation.set")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -90,19 +90,21 @@ class Model:
         return self.with_rules(rule.map(change) for rule in self.rules)
 
     def address(self, name: object) -> Address:
-        """The port that a user's name means."""
-        address = Address.parse(str(name) if isinstance(name, Port) else name)
-        path = address.path if address.path in self.ports else self.main_ports.get(address.path)
-        if path is None:
-            within = [port for port in self.ports if port.startswith(f"{address.path}.")]
-            raise DiagramError(
-                f"there is no port '{address.path}'. {suggest(address.path, within or self.ports)}"
-            )
-        return Address(path, address.keys)
+        return address_among(name, self.ports, self.main_ports)
 
     def varying_within_steps(self, formulas: Iterable[Expr]) -> set[Expr]:
         """The nodes of `formulas` that read time or a continuous state."""
         return dependents(formulas, [self.t, *(rule.target for rule in self.of(Kind.DERIVATIVE, Kind.DELAY))])
+
+
+def address_among(name: object, ports: Collection[str], main_ports: Mapping[str, str]) -> Address:
+    """The port that a user's name means."""
+    address = Address.parse(str(name) if isinstance(name, Port) else name)
+    path = address.path if address.path in ports else main_ports.get(address.path)
+    if path is None:
+        within = [port for port in ports if port.startswith(f"{address.path}.")]
+        raise DiagramError(f"there is no port '{address.path}'. {suggest(address.path, within or ports)}")
+    return Address(path, address.keys)
 
 
 def is_static(formula: Expr) -> bool:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from ..compiler.expr import Array
 from ..errors import DiagramError, SimulationError, within
@@ -59,6 +59,12 @@ class Simulation:
 
     def __repr__(self) -> str:
         return f"<Simulation of {self.diagram.name or 'a diagram'} at t = {self.t:g}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Simulation holds machine code, so it cannot be pickled or copied. Pass its diagram and make "
+            "another Simulation of that. To carry its state over too, use save(path) and restore(path)"
+        )
 
     def run(self, until: float | None = None, *, out: str | os.PathLike[str] | None = None) -> Result:
         """Go on to `until`, by default the setting of that name, and return that stretch.

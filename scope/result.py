@@ -11,6 +11,7 @@ from typing import Any
 
 from ..compiler.expr import Array, Shape
 from ..graph.diagram import Diagram
+from ..graph.pickling import portable
 from .events import Events, picked
 from .names import NotRecorded, located, not_recorded
 
@@ -106,7 +107,13 @@ class Result(Mapping[str, Array]):
         return RecordedEvents(self._events, self._diagram, self._signals)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_events": dict(self.events)}
+        changes = portable(self._changes, has_code=any(map(callable, self._changes.values())))
+        return vars(self) | {"_events": dict(self.events), "_changes": changes}
+
+    def __copy__(self) -> Result:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @cached_property
     def diagram(self) -> Diagram:

@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from ..errors import DiagramError
+from ..graph.pickling import dumps
 from .batches import Batch, Job, Outcome
 
 # Enough to keep hundreds of workers busy, while a huge sweep's batches are made only as they are needed.
@@ -28,11 +29,9 @@ def as_executor(executor: Any) -> Executor:
 
 
 def packed(job: Job) -> bytes:
-    """A job without its compiled program. cloudpickle brings along classes from a script or a notebook."""
-    import cloudpickle
-
+    """A job without its compiled program."""
     try:
-        return bytes(cloudpickle.dumps(replace(job)))
+        return dumps(replace(job))
     except (TypeError, pickle.PicklingError) as error:
         raise DiagramError(f"this diagram cannot be sent to workers: {error}") from None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..compiler.expr import Array, Expr
 from ..errors import DiagramError, within
 from ..graph.assembly.flatten import flatten
 from ..graph.diagram import Diagram, snapshot_of
-from ..graph.model import Model
+from ..graph.model import Model, address_among
 from ..graph.netlist import SOURCES_TIME
 from ..graph.standalone import with_inputs_at_zero
 from ..graph.values import as_time
@@ -32,6 +32,7 @@ class SteadyState(Mapping[str, Any]):
 
     def __init__(self, found: Solution, restless: Collection[Expr], time: float) -> None:
         self._found, rest = found, found.rest
+        self._ports, self._main_ports = dict.fromkeys(rest.model.ports), rest.model.main_ports
         values = split(rest.outputs.value(found.point, found.x), [*rest.ports.values()])
         self._values = {
             name: value[()]
@@ -40,14 +41,18 @@ class SteadyState(Mapping[str, Any]):
         }
         self.states = found.point.states | rest.by_name(found.x) | {rest.model.now.name: np.asarray(time)}
 
-    @property
+    @cached_property
     def is_stable(self) -> bool | None:
         """Whether no small disturbance grows exponentially. None where there are sampled parts or delays."""
         return self._found.is_stable
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The equations stay behind, so the stability is worked out now."""
+        return vars(self) | {"is_stable": self.is_stable, "_found": None}
+
     def __getitem__(self, port: Any) -> Any:
         try:
-            address = self._found.rest.model.address(port)
+            address = address_among(port, self._ports, self._main_ports)
             if address.path not in self._values:
                 raise DiagramError(f"{address.path} has no steady value")
             return picked(self._values[address.path], address.keys)

@@ -1,5 +1,7 @@
 """What every block of the library must do. A new type is tested by existing."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -153,6 +155,12 @@ def test_compiled_is_interpreted(case):
     interpreted = bw.simulate(d, solver="heun", engine="numpy", **SETTINGS)
     for name in ("both", "wired"):
         assert_alike(outputs(result, name), outputs(interpreted, name))
+
+
+def test_pickling_loses_nothing(case):
+    result = case[1]
+    again = bw.simulate(pickle.loads(pickle.dumps(result)).diagram, solver="heun", **SETTINGS)
+    assert_alike(outputs(result, "both"), outputs(again, "both"), atol=0)
 
 
 def test_copies_are_singles(case):
