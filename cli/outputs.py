@@ -51,10 +51,13 @@ class Outputs:
 
     def deliver(self, result: Result, others: Sequence[str] = ()) -> None:
         """Plot and report, once `out` and any `others` are written. If nothing is, print a summary."""
-        if self.plot is not None:
-            result.save_plot(self.plot)
-        if self.report is not None:
-            result.report(self.report)
+        from ..runtime.interrupts import orderly_termination
+
+        with orderly_termination():
+            if self.plot is not None:
+                result.save_plot(self.plot)
+            if self.report is not None:
+                result.report(self.report)
         written = [path for path in (self.out, *others, self.plot, self.report) if path is not None]
         click.echo(f"Wrote {', '.join(written)}" if written else result.summary())
 

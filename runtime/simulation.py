@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -20,14 +20,14 @@ from ..scope.progress import ProgressBar
 from ..scope.result import Result
 from .course import Course
 from .diagnosis import diagnose
-from .interrupts import HeldInterrupts
+from .interrupts import HeldInterrupts, orderly_termination
 from .lanes import smallest
 from .probing import present_value
 from .recording import Recording
 from .settings import Settings
 from .states import is_port, timings_of
 from .statistics import statistics
-from .streaming import Stream, StreamError
+from .streaming import Stream, StreamError, carrying
 from .times import Times
 
 GRACE_SECONDS = 0.3
@@ -72,7 +72,7 @@ class Simulation:
         With `out`, the recording streams to a file as for `Result.save`, or with no suffix to a folder.
         Ctrl-C and a SimulationError both carry what was recorded, as their `result`.
         """
-        with self._lock:
+        with self._lock, nullcontext() if out is None else orderly_termination(is_deferred=True):
             if out is not None and (interval := self._sound_interval(out)):
                 return self._run_recording_every(interval, until, out)
             course = self._course
@@ -95,7 +95,7 @@ class Simulation:
                 raise self._failure(recording)
             result = recording.result(self._described, is_whole=True)
             if was_interrupted:
-                raise _carrying(KeyboardInterrupt(), result)
+                raise carrying(KeyboardInterrupt(), result)
             return result
 
     def _sound_interval(self, out: str | os.PathLike[str]) -> float | None:
@@ -135,7 +135,7 @@ class Simulation:
             # A refusal of more memory leaves no room for the last rows either.
             with suppress(DiagramError):
                 runner.salvage(recording)
-            _carrying(error, recording.result(self._described, is_whole=False))
+            carrying(error, recording.result(self._described, is_whole=False))
             raise
         return interrupts.is_pending
 
@@ -263,10 +263,3 @@ def course_of(simulation: Simulation) -> Iterator[Course]:
     with simulation._lock:
         simulation._catch_up()
         yield simulation._course
-
-
-def _carrying(error: BaseException, result: Result) -> BaseException:
-    vars(error)["result"] = result
-    if result.path:
-        error.add_note(f"What was recorded is in {result.path}")
-    return error

@@ -11,7 +11,7 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ..compiler.expr import Array
@@ -23,6 +23,7 @@ from ..scope.result import Result
 from ..scope.spool import Spool
 from ..writing import check_writable
 from .blueprint import Blueprint
+from .interrupts import HeldInterrupts, orderly_termination
 from .lanes import Lanes
 from .recording import ADVICE, Recording
 from .times import Times
@@ -120,14 +121,22 @@ class Stream(Recording):
             result = super().result(describe, until, is_whole=is_whole)
             result.path = self.path if is_whole else self._unused(self.path.suffix)
             try:
-                result.save(result.path)
+                # The only copy is in memory until this is done.
+                with HeldInterrupts() as interrupts:
+                    result.save(result.path)
             except DiagramError as error:
                 result.path = None
                 raise StreamError(str(error), result=result) from None
+            if interrupts.is_pending and is_whole:
+                raise carrying(KeyboardInterrupt(), result)
             return result
-        self._write(self._rows_before(until) | event_arrays(self.all_events(until)))
+        with HeldInterrupts() as interrupts:
+            self._write(self._rows_before(until) | event_arrays(self.all_events(until)))
         assert self.spool is not None
-        with self._explained():
+        # The folder has everything by now, and converting a whole run may take long.
+        with self._explained(), orderly_termination() if is_whole else nullcontext():
+            if interrupts.is_pending and is_whole:
+                raise KeyboardInterrupt
             return self._converted(self.spool, describe, is_whole)
 
     def _converted(self, spool: Spool, describe: Callable[..., Result], is_whole: bool) -> Result:
@@ -149,6 +158,13 @@ class Stream(Recording):
             shutil.rmtree(spool.folder, ignore_errors=True)
         result.path = path
         return result
+
+
+def carrying(error: BaseException, result: Result) -> BaseException:
+    vars(error)["result"] = result
+    if result.path:
+        error.add_note(f"What was recorded is in {result.path}")
+    return error
 
 
 class StreamError(SimulationError):

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..compiler.layout import round_up
 from ..compiler.machine import thread_count
 from ..errors import DiagramError, suggest, within
 from ..graph.diagram import Diagram, snapshot_of
+from ..runtime.interrupts import orderly_termination
 from ..runtime.settings import Settings
 from ..scope.progress import ProgressBar
 from .arguments import whole_number
@@ -91,21 +92,23 @@ def sweep(
         return batch or min(tiles, job.largest_batch(threads))
 
     batches = plan.batches(size, gathering.is_done if gathering.done else None)
-    with ProgressBar(members.count, "members") as advance_to:
-        outcomes = (
-            on_workers(workers, batches)
-            if workers
-            else _here(batches, lambda more: advance_to(gathering.done + more))
-        )
-        with closing(outcomes):
-            for outcome in outcomes:
-                if journal:
-                    journal.write(outcome)
-                gathering.add(outcome)
-                advance_to(gathering.done)
-    result = gathering.result(settings)
-    if journal:
-        journal.finish(result)
+    with orderly_termination() if journal else nullcontext():
+        with ProgressBar(members.count, "members") as advance_to:
+            outcomes = (
+                on_workers(workers, batches)
+                if workers
+                else _here(batches, lambda more: advance_to(gathering.done + more))
+            )
+            with closing(outcomes):
+                for outcome in outcomes:
+                    if journal:
+                        with orderly_termination(is_deferred=True):
+                            journal.write(outcome)
+                    gathering.add(outcome)
+                    advance_to(gathering.done)
+        result = gathering.result(settings)
+        if journal:
+            journal.finish(result)
     if gathering.failures:
         raise gathering.error(result)
     return result
