@@ -1,15 +1,19 @@
 """Tables as instruments and other simulators write them. All are made up, in each program's layout."""
 
 import io
+import random
 
 import jsonschema
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from kit import block, diagram
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blockwire as bw
 from blockwire.blocks import Delay, Integrator, Lookup, Lookup2D, Staircase, TimeSeries
+from blockwire.cli import main
+from blockwire.graph.data.spreadsheets import Dialect, read_table
 from blockwire.graph.schema import schema
 from blockwire.graph.values import frozen_value, numbers_of
 
@@ -93,6 +97,56 @@ def test_one_signal_from_many_programs(tmp_path, name):
     assert_allclose(signal(path, [0, 0.125, 0.5], **options), [1.5, -0.25, 4])
     own = {key: option for key, option in options.items() if key != "time"}
     assert_array_equal(value(path, **own), V if "column" in own else np.c_[T, V])
+
+
+def random_table(choose):
+    """The text, its numbers, and how many lines lie above them."""
+    separator, width = choose.choice(",;\t "), choose.randint(2, 4)
+    numbers = [[round(choose.gauss(0, 50), 2) for _ in range(width)] for _ in range(choose.randint(2, 5))]
+    titles = [
+        ["Run 7"],
+        ["Rate", "1000"],
+        ["Samples", *["5"] * (width - 1)],
+        ["# a note"],
+        [],
+        ["12"],
+        ["-----"],
+    ]
+    headings = choose.choice(["{}", '"{}"', "'{}'"]).format
+    units = choose.choice([["s", "V", "V", "A"], ["(s)", "(V)", "", ""], ["s", "1", "1", "1"]])[:width]
+    above = choose.sample(titles, choose.randint(0, 3))
+    above += choose.choice([[], [[*map(headings, "abcd"[:width])]], [[*"abcd"[:width]], units]])
+    note = ["note"] if separator != " " and choose.random() < 0.2 else []
+    body = [[*map(str, row), *note * (i == 0)] for i, row in enumerate(numbers)]
+    return "".join(separator.join(row) + "\n" for row in above + body), np.array(numbers), len(above)
+
+
+def test_random_layouts_are_read_rightly_or_refused_and_skip_settles_them():
+    choose, count = random.Random(0), 0
+    for _ in range(1000):
+        text, numbers, above = random_table(choose)
+        places = choose.sample(range(numbers.shape[1]), choose.randint(1, 2))
+        stated = read_table(text.encode(), tuple(places), Dialect(skip=above)).numbers
+        assert_array_equal(stated, numbers[:, places], err_msg=text)
+        for columns in (places, ["abcd"[place] for place in places]):
+            try:
+                found = read_table(text.encode(), tuple(columns)).numbers
+            except bw.DiagramError:
+                continue
+            assert_array_equal(found, numbers[:, places], err_msg=f"{columns}\n{text}", strict=True)
+            count += 1
+    assert count > 700
+
+
+def test_the_command_varies_over_a_file_of_any_suffix(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    diagram(c=block("Constant", value=0)).save("d.json")
+    written(tmp_path, rows("{v}"), "values.dat")
+    written(tmp_path, RIGOL)
+    for given in ("values.dat", '{"file": "data.csv", "column": 1}'):
+        options = ["--vary", f"c.value={given}", "--until", "0", "--dt", "1", "--out", "r.npz"]
+        assert CliRunner().invoke(main, ["sweep", "d.json", *options]).exit_code == 0
+        assert_array_equal(np.load("r.npz")["c.y"].ravel(), V)
 
 
 def test_a_value_takes_a_list_of_columns(tmp_path):

@@ -165,6 +165,7 @@ def test_random_tables_in_random_styles():
         ("0,1\n1,2\n2,3\n", ("2",), "no row of headings"),
         ("Rate,1000\n0,1\n1,2\n", (1,), "line 1 may be data or a title"),
         ("Rate,1000\n2027-01-01,1\n2027-01-02,2\n", (1,), "line 1 may be data or a title"),
+        ("Rate,1000\nGain,5\n0,1\n1,2\n", (1,), "line 1 may be data or a title"),
         ("2\n0,1\n1,2\n", (0,), "line 1 may be data or a title"),
         ("t,ratio\ns,1\n0,5\n1,6\n", ("ratio",), "line 2 may be data or a title"),
         ("t,v\n12:00,OVER\n12:01,3\n", ("v",), "line 2"),
@@ -215,6 +216,10 @@ def test_an_unstated_code_page_loses_no_row(text, encoding):
 @pytest.mark.parametrize("comment", ["#pause", "# STOP!", "#END", "#1", "#on/off", "#" * 30])
 def test_a_comment_is_no_error(comment):
     assert_array_equal(table(f"a\n1\n{comment}\n5\n"), [[1], [5]])
+
+
+def test_a_comment_with_a_word_for_each_column_heads_none():
+    assert_array_equal(table("# a note\n1 2 3\n"), [[1, 2, 3]])
 
 
 def test_skipped_lines_may_hold_anything_and_still_count():

@@ -1,6 +1,7 @@
 """Finds where the titles of a table end, which row heads its columns, and which columns are meant."""
 
 import enum
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -27,6 +28,8 @@ Wanted = str | int | Unnamed
 class Layout:
     """Of the rows at the `top` of a file, some lie `above` the `data`. Those hold any `header` and units."""
 
+    header: Row | None
+
     def __init__(self, top: list[Row], columns: Sequence[Wanted], separator: str) -> None:
         self._is_spaced = separator == " "
         if names := [column for column in columns if isinstance(column, str)]:
@@ -46,7 +49,7 @@ class Layout:
         fewest = 0 if self._is_spaced else min(len(row.cells) for row in self.data)
         headings = _headings(self.header, fewest) if self.header else []
         # Between spaces, a heading such as `Time (s)` is two cells, and moves all those after it.
-        if self.header and self._is_spaced and len(headings) > width:
+        if self.header and self._is_spaced and len(headings) != width:
             if names:
                 raise DiagramError(
                     f"line {self.header.line} has {len(headings)} words over {width} columns, so it is "
@@ -97,7 +100,8 @@ class Layout:
     def _refuse_title_among_data(self, *, has_names: bool) -> None:
         """`Rate,1000`, the units `s,1` or a count of the rows would pass for data in some of the columns."""
         first, *below = self.data
-        is_titled = _is_word(first.cells[0]) and all(_is_figure(row.cells[0]) for row in below)
+        rest = list(itertools.dropwhile(_is_word, (row.cells[0] for row in self.data)))
+        is_titled = 0 < len(rest) < len(self.data) and all(map(_is_figure, rest))
         is_short = not self.header and all(len(row.cells) > len(first.cells) for row in below)
         if below and (is_short or (is_titled and 0 not in self.places)):
             positions = ", and give the columns' positions" * has_names
