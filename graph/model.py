@@ -14,6 +14,7 @@ from .declarations import Parameter
 from .ports import Port
 from .primitives import is_due
 from .rules import Kind, Rule
+from .twins import Twins
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,7 @@ class Model:
     loops: list[list[str]] = field(default_factory=list)
     # The origins of the formulas that the user wrote, and not the library.
     users_origins: set[str] = field(default_factory=set)
+    twins: Twins = field(default_factory=Twins)
     # The state that turns true when the run's `stop` condition does.
     stopped: Variable | None = None
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.expr import Array, Expr, Role
+from ..compiler.expr import Array, Expr, Role, dependents, walk
 from ..compiler.program import Assign
+from ..compiler.routines.dense import Solve
+from ..graph.addresses import Address
 from ..graph.assembly.loops import LOOP
 from ..graph.model import is_static
-from ..graph.rules import HELD, path_in
+from ..graph.rules import HELD, Kind, block_origin, path_in
+from .blueprint import Blueprint
 from .kernel.faults import COLLAPSED, NOT_FINITE
 from .kernel.stepping import DIVERGED, AdaptiveStepping
 from .kernel.timeline import Status
@@ -19,6 +22,10 @@ from .runner import Runner
 from .statistics import limiting_state
 
 UNSTABLE = ". If the solver is unstable, shorten dt"
+UNSOLVED = "Check it, or break it with a state or a delay"
+SINGULAR = ". The matrix that it solves with or inverts is singular there"
+# A matrix with this condition number, whatever the units of its rows and columns, is as good as singular.
+ILL_CONDITIONED = 1e9
 
 
 def diagnose(runner: Runner) -> tuple[str, float]:
@@ -35,23 +42,24 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     if code not in (NOT_FINITE, COLLAPSED) and message != DIVERGED:
         return message.replace("{t}", when), time
 
-    origin = _replay(runner, tile, lane, before)
-    if before and not origin:
+    suspects = _replay(runner, tile, lane, before)
+    if before and not suspects.found:
         # The value may have waited in a held output since the instant before.
-        origin = _replay(runner, tile, lane, before, with_last_instant=True)
-    if origin and origin.startswith(LOOP):
-        return (
-            f"{origin} has no solution at t = {when}. Check it, or break it with a state or a delay",
-            time,
-        )
-    if origin:
-        advice = UNSTABLE if before and _had_blown_up(runner, before[0]) else ""
-        return f"{origin} gives a value that is not finite at t = {when}{advice}", time
+        suspects = _replay(runner, tile, lane, before, with_last_instant=True)
+    advice = UNSTABLE if before and _had_blown_up(runner, before[0]) else ""
+    if culprit := suspects.culprit():
+        origin = _place_of(culprit, runner.blueprint)
+        if origin.startswith(LOOP):
+            return f"{origin} has no solution at t = {when}. {UNSOLVED}", time
+        hint = advice or _hint(culprit.node, runner.blueprint)
+        return f"{origin} gives a value that is not finite at t = {when}{hint}", time
     if message == DIVERGED:
         return f"{_blamed(runner, tile, lane, message.format(t=when))}. Shorten dt", time
+    if code == COLLAPSED and suspects.singular:
+        return f"{suspects.singular}: {message.format(t=when)}{SINGULAR}", time
     if code == COLLAPSED:
         blamed = _blamed(runner, tile, lane, message.format(t=when))
-        return f"{blamed}. The solution may run off to infinity there", time
+        return f"{blamed}. The solution or its rate may run off to infinity there", time
     spoilt = [
         v
         for v in runner.lanes.variables
@@ -59,7 +67,32 @@ def diagnose(runner: Runner) -> tuple[str, float]:
     ]
     spoilt.sort(key=lambda state: HELD in state.name)
     place = f"{spoilt[0].origin}: the state {spoilt[0].name}" if spoilt else "a recorded value"
-    return f"{place} is not finite at t = {when}{UNSTABLE}", time
+    return f"{place} is not finite at t = {when}{advice}", time
+
+
+def _place_of(culprit: _Suspect, blueprint: Blueprint) -> str:
+    """Of the blocks that share the faulty formula, the one through which it did harm."""
+    model, origin = blueprint.whole, culprit.node.origin or ""
+    op = blueprint.derived.get(culprit.node, culprit.node).op
+    faulty = (expr for expr in walk(model.formulas) if (expr.origin, expr.op) == (origin, op))
+    spoilt = dependents(model.formulas, faulty)
+    recorded = {Address.parse(channel.port).path for channel in blueprint.channels}
+    harmed = [
+        block_origin(rule.owner)
+        for rule in model.rules
+        if not spoilt.isdisjoint(rule.operands) and (rule.kind is not Kind.OUTPUT or rule.name in recorded)
+    ]
+    return model.twins.to_blame(origin, op, culprit.readers, harmed)
+
+
+def _hint(node: Expr, blueprint: Blueprint) -> str:
+    """What went wrong, for operations that fail in one way only."""
+    for step in walk([blueprint.derived[node]]) if node in blueprint.derived else [node]:
+        if isinstance(step.attr, Solve):
+            return SINGULAR
+        if step.op == "where" and step.args[1].op == "take" and step.args[2].op == "constant":
+            return ". An index is out of range"
+    return ""
 
 
 def _had_blown_up(runner: Runner, earlier: Array) -> bool:
@@ -124,7 +157,7 @@ def _rewind(runner: Runner) -> tuple[Any, int] | None:
 
 def _replay(
     runner: Runner, tile: int, lane: int, before: tuple[Any, int] | None, *, with_last_instant: bool = False
-) -> str | None:
+) -> _Suspects:
     lanes, timeline = runner.lanes, runner.lanes.build.timeline
     executable, frame = lanes.build.executable, lanes.machine.frame(tile)
     saved, trouble = lanes.machine.memory["own"].copy(), frame.notes.get("trouble", {})
@@ -136,6 +169,7 @@ def _replay(
         # The last attempts may have crept up on the trouble without touching it.
         runner.faults[...] = 0
         lanes.tiled(timeline.stepping.next_h)[...] *= 1000
+        lanes.tiled(timeline.stepping.knows_slope)[...] = False
     if with_last_instant:
         lanes.tiled(timeline.is_starting)[...], lanes.tiled(timeline.is_settled)[...] = True, False
     lanes.tiled(timeline.passes)[...] = passes
@@ -146,28 +180,44 @@ def _replay(
         if trouble:
             executable.observed("derivative", suspects)(frame)
     lanes.machine.memory["own"][...] = saved
-    return suspects.culprit()
+    return suspects
+
+
+class _Suspect(NamedTuple):
+    """`readers` are the origins that its value passed through, from the last to the first."""
+
+    node: Expr
+    readers: tuple[str, ...]
 
 
 class _Suspects:
-    """Follows each value that is not finite back to the operation that first produced one."""
+    """Follows each value that is not finite back to the operation that first produced one.
+
+    `singular` is the origin of a linear solve whose matrix has all but lost its rank.
+    """
 
     def __init__(self, lane: int, lanes: int | None) -> None:
         self.lane, self.lanes = lane, lanes
-        self.origins: dict[str, None] = {}
+        self.found: list[_Suspect] = []
+        self.singular: str | None = None
         # A held output does no harm until something uses it, so the blame waits with it.
-        self.held: dict[Expr, dict[str, None]] = {}
+        self.held: dict[Expr, list[_Suspect]] = {}
 
     def __call__(self, statement: Assign, known: dict[Expr, Any]) -> None:
-        found: list[Expr] = []
         for effect in statement.effects:
-            if HELD in effect.targets[0].name:
-                self.held[effect.targets[0]] = self._origins_of(effect.formulas, known)
+            target = effect.targets[0]
+            found = self._behind(effect.formulas, known, (target.origin,) if target.origin else ())
+            if HELD in target.name:
+                self.held[target] = found
             else:
-                found += effect.formulas
-        self.origins |= self._origins_of(found, known)
+                self.found += found
+        for expr in known:
+            if isinstance(expr.attr, Solve) and expr.origin and _is_singular(known[expr.args[0]]):
+                self.singular = expr.origin
 
-    def _origins_of(self, formulas: Sequence[Expr], known: dict[Expr, Any]) -> dict[str, None]:
+    def _behind(
+        self, formulas: Sequence[Expr], known: dict[Expr, Any], last: tuple[str, ...]
+    ) -> list[_Suspect]:
         def spoilt(expr: Expr) -> Any:
             bad = ~np.isfinite(known[expr])
             return (
@@ -176,13 +226,13 @@ class _Suspects:
                 else bad
             )
 
-        pending, seen, origins = [*reversed(formulas)], set(), dict[str, None]()
+        pending, seen, found = [(formula, last) for formula in reversed(formulas)], set(), list[_Suspect]()
         while pending:
-            expr = pending.pop()
+            expr, readers = pending.pop()
             if expr in seen or (expr.kind is float and not spoilt(expr).any()):
                 continue
             seen.add(expr)
-            origins |= self.held.get(expr, {})
+            found += [_Suspect(held.node, readers + held.readers) for held in self.held.get(expr, ())]
             causes = list(expr.args)
             if expr.kind is float:
                 used = (
@@ -196,14 +246,25 @@ class _Suspects:
                     arg for arg in causes if arg.op != "constant" and (arg.origin or not is_static(arg))
                 ]
                 if not causes and expr.origin and getattr(expr, "role", None) is not Role.STATE:
-                    origins[expr.origin] = None
-            pending += causes
-        return origins
+                    found.append(_Suspect(expr, readers))
+            if expr.origin and expr.origin not in readers:
+                readers = (*readers, expr.origin)
+            pending += [(cause, readers) for cause in causes]
+        return found
 
-    def culprit(self) -> str | None:
+    def culprit(self) -> _Suspect | None:
         """A loop's own blocks give wild values while it is searched, so the loop goes before them."""
-        first = next(iter(self.origins), None)
-        loops = [
-            o for o in self.origins if o.startswith(LOOP) and (o == first or f" {path_in(first or '')}." in o)
-        ]
-        return loops[0] if loops else first
+        if not self.found:
+            return None
+        first = self.found[0].node.origin or ""
+        for suspect in self.found:
+            origin = suspect.node.origin or ""
+            if origin.startswith(LOOP) and (origin == first or f" {path_in(first)}." in origin):
+                return suspect
+        return self.found[0]
+
+
+def _is_singular(matrices: Array) -> bool:
+    scaled = matrices / abs(matrices).max(-1, keepdims=True)
+    scaled = scaled / abs(scaled).max(-2, keepdims=True)
+    return bool(np.isfinite(scaled).all() and np.max(np.linalg.cond(scaled)) > ILL_CONDITIONED)

@@ -59,3 +59,55 @@ def test_an_unstable_step_gets_advice(copies):
     )
     with pytest.raises(bw.SimulationError, match=r"block 'f'.*shorten dt"):
         bw.simulate(d, solver="rk4", dt=0.1, until=100)
+
+
+@pytest.mark.parametrize("solver", [{}, {"solver": "euler", "dt": 0.1}], ids=str)
+@pytest.mark.parametrize(("harmless", "harmful"), [("a", "b"), ("b", "a")])
+@pytest.mark.parametrize(
+    ("wires", "record"),
+    [
+        ("{harmful}>total", "total"),
+        ("{harmful}>gain gain>total", "total"),
+        ("x>total", "{harmful}"),
+        ("x>total {harmful}>gain", "gain"),
+    ],
+)
+def test_of_two_blocks_with_one_formula_the_harmful_one_is_named(wires, record, harmless, harmful, solver):
+    log, wires = block("Apply", function="log"), wires.format(harmful=harmful)
+    d = diagram(
+        f"x>a x>b {harmless}>idle {wires}",
+        x=equations("d/dt y = -1", initial={"y": 0.55}),
+        a=log,
+        b=log,
+        idle=block("Gain", k=2),
+        total=block("Integrator"),
+        **{"gain": block("Gain", k=3)} if "gain" in wires else {},
+    )
+    with pytest.raises(bw.SimulationError, match=f"block '{harmful}'"):
+        bw.simulate(d, until=1, record=[record.format(harmful=harmful)], engine="numpy", **solver)
+
+
+@pytest.mark.parametrize(
+    ("rate", "told"),
+    [
+        ("solve([[1, 2], [2, 4]], x)", "singular"),
+        ("solve(A, [1, 3])", "singular"),
+        ("solve([[1, 2], [2, 4 + (t < 1)]], x)", "singular"),
+        ("inv([[1, 2], [2, 5 - t]]) @ [1, 3]", "singular"),
+        ("A[0][t]", "index is out of range"),
+        ("log(-x)", "gives a value that is not finite at t = 0$"),
+        ("x * x", "run off to infinity"),
+    ],
+)
+def test_a_step_that_collapses_is_explained(rate, told):
+    d = diagram(k=equations(f"d/dt x = {rate}", parameters={"A": [[1, 2], [2, 4]]}, initial={"x": [1, 3]}))
+    with pytest.raises(bw.SimulationError, match=f"block 'k'.*{told}"):
+        bw.simulate(d, until=3)
+
+
+@pytest.mark.parametrize(
+    "k", [equations("next x = x * x + 2"), equations("d/dt x = 1", "when x > 1: x = log(-x)")], ids=str
+)
+def test_a_shorter_step_is_not_advised_where_it_cannot_help(k):
+    with pytest.raises(bw.SimulationError, match=r"block 'k'.*not finite at t = [\d.]+$"):
+        bw.simulate(diagram(k=k), until=3, dt=0.1, solver="euler")

@@ -99,7 +99,7 @@ def resolve_events(model: Model) -> Model:
             raise DiagramError(
                 f"{rule.owner}.{rule.name}: needs an event, but is wired from a signal. "
                 'For an event as a signal goes from 0 to 1, use Crossing(level=0.5, direction="rising"). '
-                "For regular events, use a Clock"
+                "For regular events, use a Clock. In equations, a condition goes after `when`, not `on`"
             )
     return replace(model, events={name for name, f in model.ports.items() if f in touched and f in zero})
 

@@ -27,7 +27,7 @@ from .loops import solve_loop
 from .placeholders import NOW, PERIOD, START, TICK, TIME
 from .rows import check_rows
 from .schedule import PortId, is_loop, port_graph, schedule, tear
-from .shapes import Shaped
+from .shapes import Shaped, all_feeds
 
 Formulas = Mapping[PortId, Expr]
 
@@ -219,6 +219,11 @@ class _Instance:
         )
         return holder
 
+    def _note_twins(self) -> None:
+        twins, origin = self.wiring.model.twins, block_origin(self.part.path)
+        twins.add(origin, (new for old, new in self.batcher.done.items() if old.op == new.op and old.args))
+        twins.wires += [(block_origin(feed.path), origin) for _, feed in all_feeds(self.part) if feed.path]
+
     def finish(self, formulas: Formulas) -> None:
         part, model = self.part, self.wiring.model
         batcher = self._feed(self.batcher, self.trace.given, formulas)
@@ -229,6 +234,7 @@ class _Instance:
                     f"block '{part.path}': the initial value of '{rule.name}' cannot come from a wire"
                 )
             model.rules.append(Rule(rule.kind, rule.name, tuple(operands), part.path, part.clock))
+        self._note_twins()
         for control in part.wired.intersection(part.controls):
             kept = [own.name for own in self.trace.own if own.role is Role.STATE]
             if not any(control == "enable" or not name.startswith(HELD) for name in kept):

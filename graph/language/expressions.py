@@ -139,7 +139,9 @@ class Expression:
                     if isinstance(child, ast.expr):
                         yield child, isinstance(node, ast.Slice)
                     elif isinstance(child, ast.BitXor):
-                        raise self.error(node, "write ** for a power, not ^")
+                        raise self.error(
+                            node, "write ** for a power, not ^. For exclusive or, use logical_xor"
+                        )
                     elif type(child) not in OPERATORS and not isinstance(child, ast.Load):
                         raise self.error(node, "this operator is not allowed in an expression")
             case _:
