@@ -1,6 +1,9 @@
 """The block that a plain Python function becomes."""
 
+from __future__ import annotations
+
 import inspect
+import operator
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,9 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.expr import Array, Shape, as_expr
+from ..compiler.expr import Array, Expr, Shape, as_expr
 from ..compiler.interpreter import evaluate
 from ..compiler.routines.routine import HostFunction
+from ..compiler.tracing.branches import Path, Unrepeatable, explored, joined
+from ..compiler.tracing.memory import memory_of, probes
+from ..compiler.tracing.surroundings import Surroundings
+from ..compiler.tracing.values import Traced
 from ..errors import DiagramError, SimulationError
 from ..graph.block import Block, Declarations, Rules, Signal
 from ..graph.declarations import Input, Option, Output, Parameter
@@ -19,11 +26,6 @@ from ..graph.values import frozen_value
 __all__ = ["Function"]
 
 Argument = inspect.Parameter
-
-_UNREPEATABLE = (
-    "the function gave two results for the same arguments. "
-    "Wire in a Noise block for randomness, or a UnitDelay for memory"
-)
 
 
 @dataclass(eq=False)
@@ -99,13 +101,13 @@ class _HostCall:
         leading = self.arguments[: len(self.signals)]
         return all(_is_signal(a) and a.kind is not a.KEYWORD_ONLY for a in leading)
 
-    def on(self, *values: Any) -> Any:
-        """The function's own result, given a value for each signal."""
+    def on(self, function: Callable[..., Any], *values: Any) -> Any:
+        """The result of the function, or of its twin, given a value for each signal."""
         if self._is_positional:
-            return self.function(*values)
+            return function(*values)
         named = {argument.name: value for argument, value in zip(self.signals, values, strict=True)}
         ordered = [named.pop(a.name, a.default) for a in self.arguments if a.kind is a.POSITIONAL_ONLY]
-        return self.function(*ordered, **named)
+        return function(*ordered, **named)
 
     def __call__(self, *arrays: Array) -> Array:
         values: list[Any] = list(arrays)
@@ -113,7 +115,7 @@ class _HostCall:
             if not arrays[i].shape and float(arrays[i]).is_integer():
                 values[i] = int(arrays[i])
         try:
-            result = np.asarray(self.on(*values))
+            result = np.asarray(self.on(self.function, *values))
         except Exception as error:
             raise self._failure(values, f"raised {error!r}") from error
         if result.dtype.kind not in "biuf":
@@ -133,7 +135,7 @@ class Function(Block):
 
     Its arguments are inputs, those with numeric defaults are parameters, and `t` is the time.
     It sees its inputs whole, unless given `n`. If it has an argument y, the output is named `out`.
-    A function that cannot be traced is called from the run, which is much slower and finds no switches.
+    It may use `if` and `math`. One that cannot be traced is called from the run, which is much slower.
     """
 
     whole = True
@@ -157,63 +159,138 @@ class Function(Block):
         signals: dict[str, Signal] = {
             a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals
         }
-        y = None if self.call == "host" and signals else self._traced(host, signals)
-        if y is None:
-            shape = _tried_shape(host, signals) if self.shape is None else self.shape
-            ranks = tuple(signal.ndim for signal in signals.values())
-            y = HostFunction(_HostCall(self.function, shape), ranks, shape)(*signals.values())
-        return {self.output_names[0]: y if self.shape is None else np.broadcast_to(y, self.shape)}
-
-    def _traced(self, host: _HostCall, signals: Mapping[str, Signal]) -> Signal:
-        """The function's formula, or None if it has none."""
+        trials = _Trials(host, list(signals.values()))
         try:
-            y, again = (as_expr(host.on(*signals.values())) for _ in range(2))
-            if y is again and any(_differs(y, host, signals, filling) for filling in (0.7381, -1.417)):
-                raise ValueError("it treats signals and numbers differently, as `except` and isinstance can")
+            traced = None if self.call == "host" and signals else self._traced(trials)
+            if traced is None:
+                trials.refuse_memory()
+                shape = trials.shape() if self.shape is None else self.shape
+                ranks = tuple(signal.ndim for signal in signals.values())
+                traced = HostFunction(_HostCall(self.function, shape), ranks, shape)(*signals.values()), {}
+        finally:
+            trials.surroundings.restore()
+        y, requirements = traced
+        y = y if self.shape is None else np.broadcast_to(y, self.shape)
+        return {self.output_names[0]: y, "requires": requirements}
+
+    def _traced(self, trials: _Trials) -> tuple[Signal, dict[str, Expr]] | None:
+        """The function's formula and what it requires, or None if it has none."""
+        try:
+            return trials.traced()
+        except _Impure:
+            raise
         # Code that expects numbers can fail on a placeholder in any way. A real fault recurs on the host.
         except Exception as error:
             if self.call == "traced":
                 raise DiagramError(f"the function cannot be traced: {error}") from error
             return None
-        if y is not again:
-            raise DiagramError(_UNREPEATABLE)
-        return y
 
 
-def _trial(host: _HostCall, signals: Mapping[str, Signal], filling: float) -> list[Any]:
-    """Arguments of the signals' shapes: the defaults where they fit, and otherwise `filling`."""
-    arguments = []
-    for argument, signal in zip(host.signals, signals.values(), strict=True):
-        fits = _is_numeric(argument.default) and np.shape(argument.default) == signal.shape
-        arguments.append(np.full(signal.shape, argument.default if fits else filling, float)[()])
-    return arguments
+class _Impure(DiagramError):
+    def __init__(self, memory: str | None = None) -> None:
+        kept = f", since it keeps a memory in {memory}" if memory else ""
+        super().__init__(
+            f"the function gave two results for the same arguments{kept}. Solvers call it in any order. "
+            "Wire in a Noise block for randomness, and keep a memory in a UnitDelay or a state of Equations"
+        )
 
 
-def _differs(formula: Signal, host: _HostCall, signals: Mapping[str, Signal], filling: float) -> bool:
-    """Whether a trial call shows that tracing took another path through the function than numbers take."""
-    trial = _trial(host, signals, filling)
-    with np.errstate(all="ignore"):
+class _Trials:
+    """Calls a function before the run, on placeholders and on numbers, to learn what it does."""
+
+    def __init__(self, host: _HostCall, signals: list[Expr]) -> None:
+        self.host, self.signals, self.surroundings = host, signals, Surroundings(host.function)
+        self.has_written = False
+
+    def _undo(self) -> None:
+        self.has_written |= bool(self.surroundings.restore())
+
+    def traced(self) -> tuple[Expr, dict[str, Expr]]:
+        def run(function: Callable[..., Any]) -> Expr | None:
+            result = self.host.on(function, *map(Traced, self.signals))
+            return None if result is None else as_expr(result)
+
         try:
-            called = host(*trial)
-        except SimulationError:
-            return False  # The trial is outside its domain, or it uses a primitive such as latch().
-    (computed,) = evaluate([formula], dict(zip(signals.values(), trial, strict=True)))
-    return called.shape != formula.shape or not np.allclose(computed, called, equal_nan=True)
+            paths = explored(self.host.function, run, self._undo)
+        except Unrepeatable:
+            raise _Impure from None
+        calls = [partial(_formula_on, path) for path in paths]
+        for path, call in zip(paths, calls, strict=True):
+            if call() != _outcome(path):
+                raise _Impure
+            self._undo()
+        if self.has_written and (memory := memory_of(calls, operator.eq, self.surroundings)):
+            raise _Impure(memory)
+        # Every path is given the same placeholders, so only numbers show that an argument is kept.
+        if self.has_written:
+            self.refuse_memory()
+        formula, requirements = joined(paths)
+        if any(self._differs(as_expr(formula), requirements, filling) for filling in (0.7381, -1.417)):
+            raise ValueError("it treats signals and numbers differently, as `except` and isinstance can")
+        return formula, requirements
 
+    def _arguments(self, filling: float) -> list[Any]:
+        """Of the signals' shapes: the defaults where they fit, and otherwise `filling`."""
+        arguments = []
+        for argument, signal in zip(self.host.signals, self.signals, strict=True):
+            fits = _is_numeric(argument.default) and np.shape(argument.default) == signal.shape
+            arguments.append(np.full(signal.shape, argument.default if fits else filling, float)[()])
+        return arguments
 
-def _tried_shape(host: _HostCall, signals: Mapping[str, Signal]) -> Shape:
-    failures = []
-    for filling in (1.0, 0.0):
+    def _result(self, filling: float) -> Array | SimulationError:
         try:
             with np.errstate(all="ignore"):
-                result, again = (host(*_trial(host, signals, filling)) for _ in range(2))
+                return self.host(*self._arguments(filling))
         except SimulationError as error:
-            failures.append(error)
-            continue
-        if result.shape != again.shape or not np.allclose(result, again, atol=0, equal_nan=True):
-            raise DiagramError(_UNREPEATABLE)
-        return result.shape
-    raise DiagramError(
-        f"in a trial call to find its shape, {failures[0]}. "
-        "If those arguments are at fault, declare the shape, as in Function(f, shape=())"
-    ) from failures[0].__cause__
+            return error
+
+    def _differs(self, formula: Expr, requirements: Mapping[str, Expr], filling: float) -> bool:
+        """Whether tracing took another path through the function than numbers take."""
+        called = self._result(filling)
+        self._undo()
+        if isinstance(called, SimulationError):
+            return False  # The trial is outside its domain, or it uses a primitive such as latch().
+        values: dict[Any, Any] = dict(zip(self.signals, self._arguments(filling), strict=True))
+        computed, *holds = evaluate([formula, *requirements.values()], values)
+        # Where one branch gives an array and another a number, that fills the array.
+        fits = called.shape in (formula.shape, ())
+        return not (fits and all(holds) and np.allclose(computed, called, equal_nan=True))
+
+    def refuse_memory(self) -> None:
+        if self.has_written or self.surroundings.may_be_written:
+            calls = [partial(self._result, filling) for filling in probes(self.surroundings)]
+            if memory := memory_of(calls, _are_same, self.surroundings):
+                raise _Impure(memory)
+
+    def shape(self) -> Shape:
+        failures = []
+        for filling in (1.0, 0.0):
+            if isinstance(result := self._result(filling), SimulationError):
+                failures.append(result)
+            elif _are_same(result, self._result(filling)):
+                return result.shape
+            else:
+                raise _Impure
+        raise DiagramError(
+            f"in a trial call to find its shape, {failures[0]}. "
+            "If those arguments are at fault, declare the shape, as in Function(f, shape=())"
+        ) from failures[0].__cause__
+
+
+def _outcome(path: Path) -> Hashable:
+    """A set compares formulas by identity, where == would build another formula."""
+    return len(path.choices), bool(path.failure), frozenset([path.result])
+
+
+def _formula_on(path: Path) -> Hashable:
+    """None if the path is no longer there."""
+    try:
+        return _outcome(path.again())
+    except Exception:
+        return None
+
+
+def _are_same(a: Array | SimulationError, b: Array | SimulationError) -> bool:
+    if isinstance(a, SimulationError) or isinstance(b, SimulationError):
+        return type(a) is type(b)
+    return a.shape == b.shape and np.allclose(a, b, atol=0, equal_nan=True)

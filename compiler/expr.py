@@ -5,9 +5,11 @@ from __future__ import annotations
 import enum
 import hashlib
 import math
+import operator
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +27,52 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {}
 class TraceError(TypeError):
     """Code did something with a signal that has no traced form."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        if tracer := TRACER.get():
+            tracer.refuse(self)
 
-def _call(function: Any, args: Any, keywords: Any) -> Any:
+
+class Tracer(Protocol):
+    """Hears all that a user's code does with signals. Our own code runs without one."""
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        *,
+        is_operator: bool,
+    ) -> Any: ...
+
+    def decide(self, signal: Expr) -> bool: ...
+
+    def require(self, message: str, condition: Expr) -> None: ...
+
+    def refuse(self, error: TraceError) -> None: ...
+
+
+TRACER: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
+
+
+class tracing:
+    def __init__(self, tracer: Tracer | None) -> None:
+        self.tracer = tracer
+
+    def __enter__(self) -> None:
+        self.token = TRACER.set(self.tracer)
+
+    def __exit__(self, *_: object) -> None:
+        TRACER.reset(self.token)
+
+
+def _call(function: Any, args: Any, keywords: Any, *, is_operator: bool = False) -> Any:
+    if tracer := TRACER.get():
+        return tracer.call(function, args, keywords, is_operator=is_operator)
+    return overloaded(function, args, keywords)
+
+
+def overloaded(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     traced = OVERLOADS[function]
     try:
         return traced(*args, **keywords)
@@ -40,13 +86,16 @@ def _operator(function: Any, *, swapped: bool = False) -> Callable[[Expr, Any], 
     def method(self: Expr, other: Any) -> Any:
         if getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented
-        return OVERLOADS[function](other, self) if swapped else OVERLOADS[function](self, other)
+        args = (other, self) if swapped else (self, other)
+        if tracer := TRACER.get():
+            return tracer.call(function, args, {}, is_operator=True)
+        return OVERLOADS[function](*args)
 
     return method
 
 
-def _method(function: Any) -> Callable[..., Expr]:
-    return lambda *args, **keywords: _call(function, args, keywords)
+def _method(function: Any, *, is_operator: bool = False) -> Callable[..., Expr]:
+    return lambda *args, **keywords: _call(function, args, keywords, is_operator=is_operator)
 
 
 class Expr:
@@ -75,6 +124,11 @@ class Expr:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.kind)
 
+    @property
+    def formula(self) -> Expr:
+        """Itself, but for what a user's code holds, which may change."""
+        return self
+
     def __repr__(self) -> str:
         return f"<{self.op} {self.kind.__name__}{list(self.shape)}>"
 
@@ -82,7 +136,7 @@ class Expr:
         if method not in ("__call__", "outer") or keywords:
             raise TraceError(f"np.{ufunc.__name__} can be traced only as a plain call, without options")
         if method == "outer":
-            args = as_expr(args[0])[(..., *[None] * np.ndim(args[1]))], args[1]
+            args = np.reshape(args[0], np.shape(args[0]) + (1,) * np.ndim(args[1])), args[1]
         return self.__array_function__(ufunc, (), args, {})
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
@@ -91,6 +145,8 @@ class Expr:
         return _call(function, args, keywords)
 
     def __bool__(self) -> bool:
+        if tracer := TRACER.get():
+            return tracer.decide(self)
         raise TraceError(
             "Python's if, and, or, min and max cannot look at a signal. "
             "Use np.where(condition, a, b), &, |, np.minimum or np.maximum"
@@ -114,26 +170,32 @@ class Expr:
         return (self[i] for i in range(len(self)))
 
     def __neg__(self) -> Expr:
-        return _method(np.negative)(self)
+        return _method(np.negative, is_operator=True)(self)
 
     def __pos__(self) -> Expr:
-        return self
+        return _method(np.positive, is_operator=True)(self)
 
     def __abs__(self) -> Expr:
-        return _method(np.absolute)(self)
+        return _method(np.absolute, is_operator=True)(self)
 
     def __invert__(self) -> Expr:
-        return _method(np.invert)(self)
+        return _method(np.invert, is_operator=True)(self)
 
     @property
     def T(self) -> Expr:
         return _method(np.transpose)(self)
 
-    def reshape(self, *shape: Any) -> Expr:
-        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, **keywords: Any) -> Expr:
+        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape, **keywords)
+
+    def transpose(self, *axes: Any) -> Expr:
+        return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self) -> Expr:
+        return self.copy().ravel()
 
     __hash__ = object.__hash__
-    __getitem__ = _operator("getitem")
+    __getitem__ = _operator(operator.getitem)
     __add__, __radd__ = _operator(np.add), _operator(np.add, swapped=True)
     __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, swapped=True)
     __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, swapped=True)
@@ -151,7 +213,7 @@ class Expr:
     sum, prod, mean, std, var = map(_method, (np.sum, np.prod, np.mean, np.std, np.var))
     max, min, any, all = map(_method, (np.max, np.min, np.any, np.all))
     argmax, argmin, cumsum, clip, dot = map(_method, (np.argmax, np.argmin, np.cumsum, np.clip, np.dot))
-    ravel, flatten, copy, astype = map(_method, (np.ravel, np.ravel, np.copy, np.astype))
+    ravel, squeeze, copy, astype, round = map(_method, (np.ravel, np.squeeze, np.copy, np.astype, np.round))
 
 
 class Role(enum.Enum):
@@ -196,6 +258,8 @@ _interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictio
 
 
 def node(op: str, args: tuple[Expr, ...], attr: Hashable, shape: Shape, kind: type) -> Expr:
+    if TRACER.get():
+        args = tuple(arg.formula for arg in args)
     key = (op, attr, shape, *map(id, args))
     found = _interned.get(key)
     if found is None:
@@ -220,12 +284,13 @@ def constant(value: Any, kind: type | None = None) -> Expr:
 
 def as_expr(value: Any) -> Expr:
     if isinstance(value, Expr):
-        return value
+        return value.formula
     if isinstance(value, list | tuple):
-        try:
-            return constant(value)
-        except TraceError:
-            return _method(np.stack)(value)
+        with tracing(None):
+            try:
+                return constant(value)
+            except TraceError:
+                return _method(np.stack)(value)
     return constant(value)
 
 

@@ -25,6 +25,7 @@ from .declarations import (
 )
 from .pickling import portable
 from .randomness import poisson_from, scrambled, uniform_from
+from .users_equations import traced_on
 from .values import frozen_value
 
 # In a block's equations: a traced array that takes NumPy's operators and functions.
@@ -105,7 +106,9 @@ class Block:
 
     def rules(self) -> Rules:
         """What is traced. Only a block that has a parameter named `equations` overrides this."""
-        return self.equations()
+        equations = type(self).equations
+        is_ours = equations.__module__.startswith("blockwire.")
+        return self.equations() if is_ours else traced_on(self, equations)
 
     def more_declarations(self) -> Declarations:
         """Ports and parameters that depend on this block's options."""

@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.expr import walk
+from ..compiler.tracing.surroundings import Surroundings
 from ..errors import DiagramError, within
 from ..graph.addresses import Address
 from ..graph.assembly.flatten import flatten
+from ..graph.block import Block
+from ..graph.declarations import Option
 from ..graph.diagram import Diagram
 from ..graph.netlist import Netlist
+from ..graph.registry import is_ours
 from ..graph.subsystem import Subsystem
 from ..graph.values import frozen_value
 from ..scope.parameters import value_of
 from .cache import blueprint_for
 from .identity import text_of
+from .lowering import calls_python
 from .recording import Recording
 from .runner import Runner
 from .settings import Settings
@@ -49,6 +55,39 @@ class Course:
         else:
             self._start_afresh(runner)
         self.netlist, self.runner, self.settings, self.changes = netlist, runner, settings, changes
+        self._look_around()
+
+    def _look_around(self) -> None:
+        blocks = (part.block for part in self.netlist.parts.values())
+        self._surroundings = Surroundings(*(code for block in blocks for code in _users_code(block)))
+        formulas = self.runner.blueprint.whole.formulas if self._surroundings.places else []
+        self._looked_at, self._calls_python = self.netlist, calls_python(walk(formulas))
+
+    def may_be_stale(self) -> bool:
+        """Whether a user's code may now compute something else than when it was traced."""
+        seen = self._surroundings
+        is_current = self._looked_at is self.netlist and seen.is_transparent and not seen.changed()
+        return not is_current and not self.runner.has_failed
+
+    def follow_users_code(self) -> None:
+        """Take up what has changed among the variables and files that a user's code reads."""
+        has_changed, blueprint = bool(self._surroundings.changed()), self.runner.blueprint
+        if blueprint.loads_from_python or not blueprint.is_current(self.netlist):
+            self.prepare(self.settings, self.changes)
+        elif has_changed or self._looked_at is not self.netlist:
+            self._look_around()
+        # A function that is not traced shows nothing in the program.
+        if (has_changed and self._calls_python) or self.runner.blueprint is not blueprint:
+            self._unsettle()
+
+    def ignore_own_writes(self) -> None:
+        """What changed during a stretch is a function's own log or cache."""
+        if self._calls_python:
+            self._surroundings.forget(self._surroundings.changed())
+
+    def _unsettle(self) -> None:
+        """A change counts as a jump, which solvers land on again as it comes out of a delay."""
+        self.runner.lanes.tiled(self.runner.timeline.is_settled)[...] = False
 
     def rewind(self) -> None:
         self.runner.reset()
@@ -69,9 +108,8 @@ class Course:
             differs = bool(np.any(old != self.netlist.values[name]))
         else:
             differs = self._set_anything(name, value)
-        # A change counts as a jump, which solvers land on again as it comes out of a delay.
         if differs:
-            self.runner.lanes.tiled(self.runner.timeline.is_settled)[...] = False
+            self._unsettle()
 
     def _set_state(self, address: Address, value: Any) -> bool:
         """Returns whether anything changed."""
@@ -123,6 +161,13 @@ class Course:
             return None if isinstance(value, str) else text_of(frozen_value(value))
         except (DiagramError, KeyError):
             return None
+
+
+def _users_code(block: Block) -> list[object]:
+    """A user's own type of block with its options, or the functions that one of ours is given."""
+    if is_ours(type(block)):
+        return list(filter(callable, block.given.values()))
+    return [type(block), *(v for name, v in block.given.items() if isinstance(block.declared[name], Option))]
 
 
 def _may_follow_a_wire(diagram: Diagram, name: str) -> bool:

@@ -76,6 +76,8 @@ class Simulation:
             if out is not None and (interval := self._sound_interval(out)):
                 return self._run_recording_every(interval, until, out)
             course = self._course
+            with within(self.diagram.source):
+                self._follow_users_code()
             runner, start = course.runner, self.t
             with within(self.diagram.source):
                 times = Times(course.settings, runner.blueprint, start, self._end(start, until))
@@ -91,12 +93,18 @@ class Simulation:
             while course.unreported:
                 recording.adopt_events(course.unreported.pop())
             was_interrupted = self._advance(times, recording)
+            course.ignore_own_writes()
             if runner.has_failed:
                 raise self._failure(recording)
             result = recording.result(self._described, is_whole=True)
             if was_interrupted:
                 raise carrying(KeyboardInterrupt(), result)
             return result
+
+    def _follow_users_code(self) -> None:
+        if self._course.may_be_stale():
+            self._catch_up()
+            self._course.follow_users_code()
 
     def _sound_interval(self, out: str | os.PathLike[str]) -> float | None:
         """A sound that is written with no times to record takes the rate of the sound that is read."""
@@ -219,6 +227,7 @@ class Simulation:
             ):
                 return value_of(self.diagram.with_parameters(self._course.changes), name, self.settings.dt)
             self._catch_up()
+            self._follow_users_code()
             return self._probed(name)
 
     def _probed(self, name: str) -> Any:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
-from functools import partial
 from itertools import groupby
-from numbers import Number
-from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from ..compiler.expr import Array, Expr, Variable, walk
 from ..compiler.routines.routine import HostFunction
+from ..compiler.tracing.surroundings import Surroundings
+from ..errors import SimulationError
 from ..runtime.identity import Facts, digest, facts_of, text_of
 from .batches import Job, Outcome
 from .equations import flat
@@ -25,6 +25,7 @@ from .plan import Plan
 # A position in the sweep's order, and all that its member gave.
 Sample = tuple[int, Array]
 MOST_RERUN = 32
+CODE = "the code of the blocks"
 
 
 def facts_of_sweep(plan: Plan) -> Facts:
@@ -39,8 +40,9 @@ def facts_of_sweep(plan: Plan) -> Facts:
         plain = str(value) if isinstance(value, int) else getattr(value, "name", value)
         texts[f"the setting {setting.name}"] = text_of(plain)
     texts |= facts_of(plan.diagram, job.netlist, members.values(0)).texts
-    derived = {
-        "the code of the blocks": _hashed(_fingerprint(group.job) for group in plan.groups),
+    read = _read_by_functions(plan)
+    derived = read | {
+        CODE: _hashed([read.get(CODE, ""), *(_fingerprint(group.job) for group in plan.groups)]),
         "the numbers of other members": digest(
             *(numbers for group in plan.groups[1:] for numbers in group.job.netlist.numbers().values())
         ),
@@ -50,7 +52,7 @@ def facts_of_sweep(plan: Plan) -> Facts:
 
 def samples_of(plan: Plan, outcome: Outcome) -> list[Sample]:
     """A function that is not traced may read anything, so only running it again shows a change."""
-    if not _untraced_functions(plan.job_at(outcome.start)):
+    if not _untraced_calls(plan.job_at(outcome.start)):
         return []
     positions = _evenly(range(outcome.start, outcome.start + outcome.count))
     return [(p, _all_of(outcome, p - outcome.start, int(plan.order[p]))) for p in positions]
@@ -82,10 +84,10 @@ def _hashed(texts: Iterable[str]) -> str:
     return f"#{hashlib.blake2b(' '.join(texts).encode(), digest_size=8).hexdigest()}"
 
 
-def _untraced_functions(job: Job) -> set[Any]:
+def _untraced_calls(job: Job) -> list[Expr]:
     """They leave no formula to compare."""
     nodes = walk(job.blueprint.whole.formulas)
-    return {expr.attr.function for expr in nodes if isinstance(expr.attr, HostFunction)}
+    return [expr for expr in nodes if isinstance(expr.attr, HostFunction)]
 
 
 def _fingerprint(job: Job) -> str:
@@ -94,45 +96,32 @@ def _fingerprint(job: Job) -> str:
     hashes: dict[Expr, bytes] = {}
     for expr in walk(model.formulas):
         own = expr.name if isinstance(expr, Variable) else digest(expr.attr) if expr.op == "constant" else ""
-        own = repr(expr.attr) if expr.op in ("view", "reduce", "take", "assemble", "dot") else own
+        own = repr(expr.attr) if expr.op in ("view", "reduce", "take", "assemble", "dot", "when") else own
         hashed = hashlib.blake2b(f"{expr.op} {expr.shape} {own}".encode(), digest_size=8)
         hashed.update(b"".join(hashes[arg] for arg in expr.args))
         hashes[expr] = hashed.digest()
-    texts = sorted(hashes[formula].hex() for formula in model.formulas)
-    return _hashed(
-        [*texts, *sorted(_hashed(_code_of(function, set())) for function in _untraced_functions(job))]
-    )
+    rules = ([rule.kind.name, rule.name, *(hashes[x].hex() for x in rule.operands)] for rule in model.rules)
+    return _hashed(sorted(map(_hashed, rules)))
 
 
-def _code_of(thing: Any, seen: set[int]) -> Iterator[str]:
-    """A function's instructions, and the numbers and functions that it names in its own module."""
-    parts: list[Any] = []
-    if isinstance(thing, CodeType):
-        yield f"{thing.co_code.hex()} {thing.co_names}"
-        parts = list(thing.co_consts)
-    elif isinstance(thing, FunctionType) and id(thing) not in seen:
-        seen.add(id(thing))
-        named = [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
-        parts = [thing.__code__, thing.__defaults__]
-        parts += [n for n in named if not isinstance(n, FunctionType) or n.__module__ == thing.__module__]
-        for cell in thing.__closure__ or ():
-            with suppress(ValueError):  # It is still empty.
-                parts.append(cell.cell_contents)
-    elif isinstance(thing, partial):
-        parts = [thing.func, *thing.args, *thing.keywords.values()]
-    elif isinstance(thing, tuple):
-        parts = list(thing)
-    elif isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
-        yield digest(thing)
-    elif isinstance(thing, Number | str | BuiltinFunctionType | np.ufunc):
-        yield str(getattr(thing, "__name__", thing))
-    elif callable(thing):
-        # A wrapper, such as a Function block's or np.vectorize, or a method.
-        parts = [getattr(thing, name) for name in ("function", "pyfunc", "__func__") if hasattr(thing, name)]
-    for part in parts:
-        yield from _code_of(part, seen)
-
-
-def _names_in(code: CodeType) -> list[str]:
-    inner = (name for part in code.co_consts if isinstance(part, CodeType) for name in _names_in(part))
-    return [*code.co_names, *inner]
+def _read_by_functions(plan: Plan) -> dict[str, str]:
+    """By name, all that the functions that are not traced can reach, but for their own logs and caches."""
+    texts = defaultdict[str, list[str]](list)
+    calls = {expr.attr: expr for group in plan.groups for expr in _untraced_calls(group.job)}
+    for routine, call in calls.items():
+        surroundings = Surroundings(getattr(routine.function, "function", routine.function))
+        if surroundings.may_be_written:
+            shapes = [
+                arg.shape[arg.ndim - rank :] for arg, rank in zip(call.args, routine.ranks, strict=True)
+            ]
+            with suppress(SimulationError), np.errstate(all="ignore"):
+                routine.evaluate(*(np.full(shape, 0.7381) for shape in shapes))
+            surroundings.forget(surroundings.restore())
+        own = defaultdict[str, list[str]](list)
+        for place in surroundings.places:
+            own[CODE if place.name.startswith("the code of") else f"the function's {place.name}"].append(
+                place.text()
+            )
+        for name, parts in own.items():
+            texts[name].append(_hashed(parts))
+    return {name: _hashed(sorted(parts)) for name, parts in texts.items()}

@@ -146,3 +146,35 @@ def test_a_gear_is_rigid_while_a_state_presses_it_on_and_one_sided_at_rest():
     assert bw.steady_state(d)["load.y"] == pytest.approx(0.9, abs=1e-9)
     with pytest.raises(bw.DiagramError, match="'play' lies against a limit"):
         bw.linearize(d, "u", "load.y", at={"drive.y": 1})
+
+
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [
+        ("hypot(v[0], v[1]) * v", 0),
+        ("norm(v) * v", 0),
+        ("sqrt(sum(v**2)) * v", 0),
+        ("std(v) * v", 0),
+        ("v * sqrt(abs(v))", 0),
+        ("v * abs(v)**0.85", 0),
+        ("v / (1 + cbrt(v))", 1),
+        ("dot(v, sqrt(abs(v)))", 0),
+        ("sum(v**2) * arctan2(v[1], v[0])", 0),
+        ("0.5 * hypot(v[0], v[1])**2 * cos(arctan2(v[1], v[0]))", 0),
+        ("v * sinc(v)", 1),
+        ("logaddexp(0, v)", 0.5),
+        ("logaddexp(v, 0)", 0.5),
+    ],
+)
+def test_slopes_at_rest(term, slope):
+    d = diagram(k=bw.blocks.Equations(f"d/dt v = -2 * v + {term}", initial={"v": [0, 0]}))
+    assert_allclose(bw.linearize(d).A, (slope - 2) * np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "term", ["sign(v) * sqrt(abs(v))", "sqrt(v) * sqrt(v)", "hypot(v[0], v[1]) * cos(arctan2(v[1], v[0]))"]
+)
+def test_a_slope_that_cannot_be_found_is_not_taken_as_zero(term):
+    d = diagram(k=bw.blocks.Equations(f"d/dt v = -2 * v + {term}", initial={"v": [0, 0]}))
+    with pytest.raises(bw.DiagramError, match=r"finite|slope"):
+        bw.linearize(d)

@@ -134,13 +134,16 @@ def test_a_host_call_in_feedback(solver):
         position, speed = x
         return np.array([speed, -float(position)])
 
-    d = diagram("f>state state>f", f=spring, state=Integrator([1, 0]))
+    d = diagram("f>state state>f", f=Function(spring, call="host"), state=Integrator([1, 0]))
     result = bw.simulate(d, until=1, dt=0.05, solver=solver)
     assert_allclose(result["state.y"][:, 0], np.cos(result.t), atol=1e-5)
 
 
 def test_a_host_call_in_an_algebraic_loop():
-    assert_allclose(bw.simulate(diagram("f>f", f=math.cos), until=1, dt=1)["f.y"], 0.7390851332151607)
+    assert_allclose(
+        bw.simulate(diagram("f>f", f=Function(math.cos, call="host")), until=1, dt=1)["f.y"],
+        0.7390851332151607,
+    )
 
 
 @EITHER_WAY
@@ -158,12 +161,12 @@ def test_a_declared_shape_needs_no_trial_call():
         return math.acosh(x - 5)
 
     with pytest.raises(bw.DiagramError, match=r"'f'.*acosh_of_less\(x=1\.\) raised.*declare the shape"):
-        outputs(acosh_of_less, x=7)
-    assert_allclose(outputs(Function(acosh_of_less, shape=()), x=7), math.acosh(2))
+        outputs(Function(acosh_of_less, call="host"), x=7)
+    assert_allclose(outputs(Function(acosh_of_less, shape=(), call="host"), x=7), math.acosh(2))
 
 
 def test_a_failure_during_the_run_names_the_call_and_keeps_its_cause():
-    d = diagram("clock>f", clock=Time(), f=lambda x: math.sqrt(1 - x))
+    d = diagram("clock>f", clock=Time(), f=Function(lambda x: math.sqrt(1 - x), call="host"))
     with pytest.raises(bw.SimulationError, match=r"\(x=2\.\) raised ValueError") as caught:
         bw.simulate(d, until=3, dt=1)
     assert isinstance(caught.value.__cause__, ValueError)
@@ -180,7 +183,7 @@ def test_a_failure_during_the_run_names_the_call_and_keeps_its_cause():
         (lambda x: x * 1j, "must return real numbers"),
         (lambda x, n=3: x, "'n' has a name that Function reserves"),
         (block("Function", function="os.system"), "A file holds no code"),
-        (block("Function", function=lambda x: max(x, 0), call="traced"), "cannot be traced.*np.where"),
+        (block("Function", function=lambda x: special.j0(x), call="traced"), "cannot be traced.*j0"),
     ],
 )
 def test_bad_functions_are_explained(thing, message):

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 from kit import block, diagram, equations
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import PPoly
 
 import blockwire as bw
 from blockwire.blocks import Function
@@ -196,7 +197,7 @@ def scaled_sine(k):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ([lambda x: math.sin(x)], [lambda x: math.cos(x)]),
+        ([lambda x: math.erf(x)], [lambda x: math.erfc(x)]),
         ([scaled_sine(1)], [scaled_sine(2)]),
         ([lambda x: x, lambda x: x + x], [lambda x: x, lambda x: x * x]),
     ],
@@ -217,14 +218,55 @@ def test_a_sweep_does_not_resume_with_an_edited_function(before, after, ran, tmp
     assert len(ran) <= 120 * len(before) + 32
 
 
-def test_a_sweep_does_not_resume_once_the_file_that_a_function_reads_has_changed(ran, tmp_path):
-    gain, d = tmp_path / "gain.txt", bw.Diagram()
-    d.add(
-        "f", Function(lambda x: float(x) * float(gain.read_text())), x=d.add("c", block("Constant", value=1))
-    )
+class Table:
+    def __init__(self):
+        self.rows = [1.0] * 120
+
+    def at(self, x):
+        return self.rows[int(x)]
+
+
+@pytest.mark.parametrize("holder", ["list", "dict", "array", "object", "spline", "file"])
+def test_a_sweep_does_not_resume_once_a_single_members_data_has_changed(holder, ran, tmp_path):
+    table, path, log = Table(), tmp_path / "gains.txt", []
+    data = {
+        "list": table.rows,
+        "dict": dict(enumerate(table.rows)),
+        "array": np.ones(120),
+        "spline": (spline := PPoly(np.ones((1, 120)), np.arange(121))).c[0],
+    }.get(holder, table.rows)
+    read = {
+        "object": lambda x: table.at(x),
+        "spline": lambda x: spline(x),
+        "file": lambda x: np.loadtxt(path)[int(x)],
+    }.get(holder, lambda x: data[int(x)])
+
+    def logged(x):
+        log.append(x)
+        return read(x)
+
+    def run(gain):
+        data[1] = gain
+        np.savetxt(path, table.rows)
+        d = bw.Diagram()
+        d.add("f", logged, x=d.add("c", block("Constant", value=1)))
+        varied = {"c.value": np.arange(120)}
+        return bw.sweep(d, varied, until=1, keep="final", batch=30, out=tmp_path / "r.npz")
+
+    with pytest.raises(KeyboardInterrupt):
+        run(2.0)
+    with pytest.raises(bw.DiagramError, match="part of another sweep: the function's"):
+        run(3.0)
+    assert run(2.0)["f.y"][:3, 0].tolist() == [1, 2, 1]
+
+
+def test_a_sweep_runs_members_again_to_see_a_change_in_a_file_of_unknown_name(ran, tmp_path):
+    d = bw.Diagram()
+    scaled = Function(lambda x: x * float((tmp_path / "gain.txt").read_text()), call="host")
+    d.add("f", scaled, x=d.add("c", block("Constant", value=1)))
 
     def run(text):
-        gain.write_text(text)
+        (tmp_path / "gain.txt").write_text(text)
         return bw.sweep(
             d, {"c.value": np.arange(120)}, until=1, keep="final", batch=30, out=tmp_path / "r.npz"
         )

@@ -90,7 +90,9 @@ def _gather(source: Expr, axis: int, indices: list[Any]) -> Expr:
         flat = flat * length + index
     after = source.shape[axis + len(indices) :]
     merged = reshape(source, (*source.shape[:axis], math.prod(lengths), *after))
-    taken = cast(take_rows(merged, cast(flat, int), axis), float)
+    taken = take_rows(merged, cast(flat, int), axis)
+    if valid.op == "constant":
+        return taken
     return where(reshape(valid, valid.shape + (1,) * len(after)), taken, np.nan)
 
 

@@ -150,7 +150,7 @@ def _rows(a: Operand) -> Expr:
 
 OVERLOADS.update(
     {
-        "getitem": indexing.getitem,
+        operator.getitem: indexing.getitem,
         np.hstack: lambda arrays: concatenate(arrays, int(as_expr(arrays[0]).ndim > 1)),
         np.vstack: lambda arrays: concatenate(list(map(_rows, arrays))),
         np.append: lambda a, values: concatenate([as_expr(a).ravel(), as_expr(values).ravel()]),

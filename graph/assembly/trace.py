@@ -24,7 +24,9 @@ from ...compiler.routines.sparse import Pattern, SparseMatrix
 from ...errors import DiagramError, suggest
 from ..block import Block
 from ..declarations import Event, Input, Parameter, State
+from ..registry import is_ours
 from ..rules import RESTART, Kind, Rule
+from ..users_equations import traced_on
 from .expansion import Expansion
 from .placeholders import NOW, PERIOD, START, TICK, TIME, placeholder
 
@@ -149,7 +151,10 @@ class _Tracer:
                     f"a state starts from '{initial}', which is no parameter. {suggest(initial, self.given)}"
                 )
             return cast(self.signals[initial], float)
-        return cast(initial(self.block.seeing(self.signals)) if callable(initial) else initial, float)
+        if callable(initial):
+            block = self.block.seeing(self.signals)
+            initial = initial(block) if is_ours(type(block)) else traced_on(block, initial)
+        return cast(initial, float)
 
     def read(self, equations: Mapping[str, Any]) -> None:
         if not isinstance(equations, Mapping):

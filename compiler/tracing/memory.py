@@ -1,0 +1,41 @@
+"""Tells whether code remembers its earlier calls. It may keep a log or a cache, if no result shows that."""
+
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice, pairwise
+from typing import TypeVar
+
+from .surroundings import Surroundings
+
+Result = TypeVar("Result")
+
+MOST_WRITERS, MOST_PROBES = 16, 24
+# Enough calls to pass through a delay line, or to wind up a counter.
+LONG_RUN = 300
+
+
+def memory_of(
+    calls: Sequence[Callable[[], Result]], same: Callable[[Result, Result], bool], surroundings: Surroundings
+) -> str | None:
+    """The name of what makes one call's result depend on another call. All that they change is undone."""
+    fresh, writers = [], []
+    for call in calls:
+        fresh.append((call, call()))
+        if surroundings.restore():
+            writers.append(call)
+    histories = [([writer], [pair]) for writer in writers[:MOST_WRITERS] for pair in fresh]
+    histories += [(list(islice(cycle(writers), LONG_RUN)), fresh)] if writers else []
+    for earlier, later in histories:
+        for call in earlier:
+            call()
+        is_same = all(same(call(), result) for call, result in later)
+        changed = surroundings.restore()
+        if not is_same:
+            return changed[0].name if changed else "something"
+    return None
+
+
+def probes(surroundings: Surroundings) -> list[float]:
+    """Arguments between and beyond the numbers that the code can see, which its thresholds are among."""
+    numbers = sorted(surroundings.numbers() | {0.0})
+    between = [0.6 * low + 0.4 * high for low, high in pairwise(numbers)]
+    return [2 * numbers[-1] + 1, 2 * numbers[0] - 1, *between[:: len(between) // MOST_PROBES + 1]]
