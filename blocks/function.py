@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.expr import Array, Expr, Shape, as_expr
+from ..compiler.expr import Array, Expr, Shape, as_expr, tracing
 from ..compiler.interpreter import evaluate
 from ..compiler.routines.routine import HostFunction
 from ..compiler.tracing.branches import Path, Unrepeatable, explored, joined
-from ..compiler.tracing.memory import memory_of, probes
-from ..compiler.tracing.surroundings import Surroundings
+from ..compiler.tracing.memory import memory_of, probes, warmed_up
 from ..compiler.tracing.values import Traced
 from ..errors import DiagramError, SimulationError
 from ..graph.block import Block, Declarations, Rules, Signal
@@ -155,18 +154,21 @@ class Function(Block):
         return declared | {next(name for name in ("y", "out", "out_") if name not in declared): Output()}
 
     def equations(self) -> Rules:
+        # A user's subclass may call this, while its own code is being traced.
+        with tracing(None):
+            return self._equations()
+
+    def _equations(self) -> Rules:
         host = _HostCall(self.function, self.shape)
-        signals: dict[str, Signal] = {
-            a.name: self.t if a.name == "t" else self.scope[a.name] for a in host.signals
-        }
-        trials = _Trials(host, list(signals.values()))
+        signals = [as_expr(self.t if a.name == "t" else self.scope[a.name]) for a in host.signals]
+        trials = _Trials(host, signals)
         try:
             traced = None if self.call == "host" and signals else self._traced(trials)
             if traced is None:
                 trials.refuse_memory()
                 shape = trials.shape() if self.shape is None else self.shape
-                ranks = tuple(signal.ndim for signal in signals.values())
-                traced = HostFunction(_HostCall(self.function, shape), ranks, shape)(*signals.values()), {}
+                ranks = tuple(signal.ndim for signal in signals)
+                traced = HostFunction(_HostCall(self.function, shape), ranks, shape)(*signals), {}
         finally:
             trials.surroundings.restore()
         y, requirements = traced
@@ -199,8 +201,8 @@ class _Trials:
     """Calls a function before the run, on placeholders and on numbers, to learn what it does."""
 
     def __init__(self, host: _HostCall, signals: list[Expr]) -> None:
-        self.host, self.signals, self.surroundings = host, signals, Surroundings(host.function)
-        self.has_written = False
+        self.host, self.signals, self.has_written = host, signals, False
+        self.surroundings = warmed_up(host.function, [partial(self._result, x) for x in (1.0, 0.7381)])
 
     def _undo(self) -> None:
         self.has_written |= bool(self.surroundings.restore())
@@ -215,7 +217,7 @@ class _Trials:
         except Unrepeatable:
             raise _Impure from None
         calls = [partial(_formula_on, path) for path in paths]
-        for path, call in zip(paths, calls, strict=True):
+        for path, call in zip(paths[::-1], calls[::-1], strict=True):
             if call() != _outcome(path):
                 raise _Impure
             self._undo()

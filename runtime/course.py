@@ -13,7 +13,7 @@ from ..errors import DiagramError, within
 from ..graph.addresses import Address
 from ..graph.assembly.flatten import flatten
 from ..graph.block import Block
-from ..graph.declarations import Option
+from ..graph.declarations import Option, State
 from ..graph.diagram import Diagram
 from ..graph.netlist import Netlist
 from ..graph.registry import is_ours
@@ -167,7 +167,9 @@ def _users_code(block: Block) -> list[object]:
     """A user's own type of block with its options, or the functions that one of ours is given."""
     if is_ours(type(block)):
         return list(filter(callable, block.given.values()))
-    return [type(block), *(v for name, v in block.given.items() if isinstance(block.declared[name], Option))]
+    options = [block.scope[name] for name, d in block.declared.items() if isinstance(d, Option)]
+    starts = [d.initial for d in block.declared.values() if isinstance(d, State) and callable(d.initial)]
+    return [type(block), *options, *starts]
 
 
 def _may_follow_a_wire(diagram: Diagram, name: str) -> bool:

@@ -8,6 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import blockwire as bw
 from blockwire.blocks import Clock, Gain, Sine, Staircase, Step
+from blockwire.compiler.expr import variables_in
+from blockwire.compiler.interpreter import evaluate
+from blockwire.graph.assembly.flatten import flatten
+from blockwire.graph.assembly.shapes import infer_shapes
+from blockwire.graph.assembly.trace import trace
 from blockwire.graph.block import is_settable
 from blockwire.graph.declarations import REQUIRED, File
 from blockwire.graph.reference import families
@@ -221,3 +226,25 @@ def test_is_exported_and_documented(block_type):
     assert getattr(bw.blocks, block_type.__name__) is block_type
     assert block_type.__doc__, "its docstring must give its equations"
     assert [name for name, d in block_type.class_declarations.items() if is_settable(d) and not d.doc] == []
+
+
+@pytest.mark.parametrize("block_type", [t for t in TYPES if t.__name__ not in ("Equations", "Subsystem")])
+def test_a_users_subclass_may_build_on_its_equations(block_type, tmp_path):
+    """They then run with NumPy's meaning of booleans and integers."""
+
+    def equations(self):
+        return block_type.equations(self)
+
+    block = example(block_type, tmp_path)
+    own = type(block_type.__name__, (block_type,), {"equations": equations}, listed=False)(**block.given)
+    shaped = infer_shapes(flatten(bench(block), SETTINGS["dt"]))["single0"]
+    block = flatten(bench(own), SETTINGS["dt"]).parts["single0"].block
+    ours, theirs = (
+        [*t.outputs.values(), *(x for rule in t.rules for x in rule.operands)]
+        for t in (shaped.trace, trace(block, shaped.signature))
+    )
+    rng = np.random.default_rng(0)
+    for pair in zip(ours, theirs, strict=True):
+        if pair[0] is not pair[1]:
+            values = {v: rng.uniform(0, 2, v.shape).astype(v.kind) for v in variables_in(pair)}
+            assert_array_equal(*evaluate(pair, values))

@@ -1,8 +1,10 @@
 """Python's branches and `math` in functions and blocks, and what such code reads and writes."""
 
+import itertools
 import math
 from collections import deque
 from dataclasses import dataclass
+from functools import cache
 from math import exp
 from types import ModuleType, SimpleNamespace
 
@@ -98,7 +100,7 @@ def stepped(x):
         lambda x: np.array([[x, 1], [0, logistic(x)]], dtype=float) @ np.asarray([1, x]),
         lambda x: helpers.logistic(x) * isinstance(x, float),
         lambda x, root=math.sqrt: root(x * x),
-        *(Valve(2), Valve(2).root, math.tanh, schedule, imports_inside, filled, stepped),
+        *(Valve(2), Valve(2).root, math.tanh, cache(logistic), schedule, imports_inside, filled, stepped),
     ],
 )
 def test_python_is_traced_and_means_what_it_means_on_numbers(function):
@@ -267,17 +269,31 @@ def test_a_function_with_memory_is_refused_and_left_as_it_was(make, call):
 
 @EITHER_WAY
 def test_a_log_a_count_and_a_cache_are_no_memory(call):
-    log, count, cache = [], SimpleNamespace(calls=0), {}
+    log, count, notes = [], SimpleNamespace(calls=0), {}
 
     def doubled(x):
         log.append(x)
         count.calls += 1
-        if "factor" not in cache:
-            cache["factor"] = 2
-        return cache["factor"] * x if x > 0 else 0.0
+        if "factor" not in notes:
+            notes["factor"] = 2
+        return notes["factor"] * x if x > 0 else 0.0
 
     assert_array_equal(on_points(Function(doubled, call=call)), 2 * np.maximum(POINTS, 0))
     assert all(isinstance(x, float) for x in log)
+
+
+def test_what_a_function_loads_on_first_use_is_kept():
+    loads, table = itertools.count(), None
+
+    def looked_up(x):
+        nonlocal table
+        if table is None:
+            next(loads)
+            table = np.arange(30.0) ** 2
+        return table[int(abs(x))]
+
+    assert_array_equal(on_points(looked_up), np.trunc(POINTS) ** 2)
+    assert next(loads) <= 2
 
 
 GAIN = 1.0

@@ -238,7 +238,9 @@ def method(name, d):
     return function(*[a, d.operand(d.pick(shape, ()))][:: -1 if is_reflected else 1])
 
 
-NOT_ARITHMETIC = """init repr format hash bool float int index len iter array array_ufunc array_function"""
+NOT_ARITHMETIC = (
+    """init repr format hash bool float int trunc index len iter array array_ufunc array_function"""
+)
 METHODS = sorted(
     name
     for name, value in (vars(Expr) | vars(Traced)).items()
@@ -273,6 +275,7 @@ def test_every_overload_and_method_agrees_with_numpy(name):
         found, about = found.astype(float), f"trial {trial}"
         assert found.shape == expected.shape, about
         assert_allclose(found, expected.astype(float), rtol=1e-12, atol=1e-13, err_msg=about)
+        assert isinstance(result, Traced) == (name not in ("shape", "ndim", "size")), about
         assert getattr(result, "dtype", expected.dtype) == expected.dtype, about
         if name.removeprefix("x.").strip("_") not in ANY_ZERO.split():
             assert_array_equal(np.signbit(found[expected == 0]), np.signbit(expected[expected == 0]), about)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import AS_WRITTEN, apply, cast, elementwise, where
-from ..expr import Array, Expr, TraceError, constant, overloaded
+from ..expr import Array, Expr, TraceError, as_expr, constant, overloaded
 from .values import Traced, Window
 
 Function = Callable[..., Any]
@@ -33,6 +33,8 @@ _TRUNCATING = (np.astype, np.full_like, np.pad)
 def as_numpy(
     function: Function, args: Sequence[Any], keywords: Mapping[str, Any], *, is_operator: bool
 ) -> Any:
+    if function in (np.shape, np.ndim, np.size):
+        return overloaded(function, args, keywords)
     operands = list(_leaves([*args, *keywords.values()]))
     if any(isinstance(x, np.ndarray) and type(x).__mul__ is not np.ndarray.__mul__ for x in operands):
         raise TraceError("a matrix or a masked array has arithmetic of its own. Use np.asarray")
@@ -43,8 +45,6 @@ def as_numpy(
     is_plain = isinstance(function, np.ufunc) and all(x.dtype.kind == "f" for x in signals)
     dtype = None if is_plain else _result_type(function, args, keywords)
     formula = _fitted(function, args, {key: _mapped(_formula, x) for key, x in keywords.items()}, dtype)
-    if not isinstance(formula, Expr):
-        return formula
     result = Traced(formula, None if dtype is None or dtype.kind == "f" else dtype)
     result.is_python = is_python
     if function in _VIEWS and result.shape and isinstance(args[0], Traced) and len(signals) == 1:
@@ -112,13 +112,14 @@ def _result_type(
 
 def _fitted(
     function: Function, args: Sequence[Any], keywords: dict[str, Any], dtype: np.dtype[Any] | None
-) -> Any:
+) -> Expr:
     plain = _mapped(_formula, args)
     if dtype is None or dtype.kind == "f":
         if dtype == np.float16:
             raise TraceError(f"np.{function.__name__} would work in float16 here. Use .astype(float) first")
         result = _applied(function, plain, keywords)
         if function is np.add and any(result is x for x in plain):
+            # Adding 0 was simplified away, but it turns -0 into 0.
             return _plus_zero(result) if all(map(_is_no_negative_zero, plain)) else result
         return result if dtype is None else cast(result, float)
     if dtype.kind == "b":
@@ -126,9 +127,9 @@ def _fitted(
     return _integer(function, plain, keywords, dtype)
 
 
-def _applied(function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
+def _applied(function: Function, args: list[Any], keywords: dict[str, Any]) -> Expr:
     # A placeholder of unknown shape has its own way to be indexed.
-    return args[0][args[1]] if function is operator.getitem else overloaded(function, args, keywords)
+    return as_expr(args[0][args[1]] if function is operator.getitem else overloaded(function, args, keywords))
 
 
 def _is_no_negative_zero(value: Any) -> bool:
@@ -137,7 +138,7 @@ def _is_no_negative_zero(value: Any) -> bool:
 
 
 def _plus_zero(value: Expr) -> Expr:
-    """-0 + 0 is 0, which division and arctan2 can tell."""
+    """Turns -0 into 0. Division and arctan2 can tell them apart."""
     if value.kind is not float or value.op == "constant":
         return value
     return elementwise("add", [value, constant(0)], float, AS_WRITTEN)
@@ -147,14 +148,14 @@ def _boolean(function: Function, args: list[Any], keywords: dict[str, Any]) -> E
     function = _ON_BOOLS.get(function, function)  # type: ignore[call-overload]
     if function in _BITWISE:
         args = [cast(x, bool) for x in args]
-    result: Expr = overloaded(function, args, keywords)
+    result = _applied(function, args, keywords)
     # An index that is out of range must show as NaN.
     if function in (operator.getitem, np.take):
         return result
     return cast(result % 2 if function is np.diff else result, bool)
 
 
-def _integer(function: Function, args: list[Any], keywords: dict[str, Any], dtype: np.dtype[Any]) -> Any:
+def _integer(function: Function, args: list[Any], keywords: dict[str, Any], dtype: np.dtype[Any]) -> Expr:
     if function is np.reciprocal or dtype == np.uint64:
         raise TraceError(f"np.{function.__name__} would work in {dtype} here. Use .astype(float) first")
     if function is np.astype and args[0].kind is float:
@@ -166,8 +167,8 @@ def _integer(function: Function, args: list[Any], keywords: dict[str, Any], dtyp
         args = [cast(x, int) for x in args]
     if is_wide and function in (np.floor_divide, np.remainder):
         result = _divided(*args)[function is np.remainder]
-    elif not isinstance(result := overloaded(function, args, keywords), Expr):
-        return result
+    else:
+        result = _applied(function, args, keywords)
     if function in (np.floor_divide, np.remainder, np.fmod):
         result = where(apply("equal", args[1], 0), 0, result)
     if result.kind is float and function in _TRUNCATING:

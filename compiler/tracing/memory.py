@@ -13,6 +13,27 @@ MOST_WRITERS, MOST_PROBES = 16, 24
 LONG_RUN = 300
 
 
+def warmed_up(function: object, calls: Sequence[Callable[[], object]]) -> Surroundings:
+    """A function's surroundings, with whatever it loads on first use, which is too slow to keep undoing.
+
+    It shows as new arrays or objects, which are the same after each of the `calls`.
+    """
+    before, texts = Surroundings(function), set()
+    if not before.may_be_written:
+        return before
+    for call in calls:
+        before.restore()
+        call()
+        if not before.changed():
+            return before
+        after = Surroundings(function)
+        texts.add(tuple(place.text() for place in after.places))
+    if len(texts) == 1 and len(after.places) > len(before.places):
+        return after
+    before.restore()
+    return before
+
+
 def memory_of(
     calls: Sequence[Callable[[], Result]], same: Callable[[Result, Result], bool], surroundings: Surroundings
 ) -> str | None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import builtins
 import dis
+import inspect
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -25,6 +26,7 @@ Function = Callable[..., Any]
 
 # Larger arrays that code fills in a loop are better left to Python.
 LARGEST_FILLED = 256
+_CACHED = type(cache(abs))
 
 
 def _holds_signals(value: object) -> bool:
@@ -171,6 +173,8 @@ def twin(value: Any) -> Any:
         return value if function is value.__func__ else partial(function, _Proxy(value.__self__))
     if isinstance(value, partial) and (function := twin(value.func)) is not value.func:
         return partial(function, *map(twin, value.args), **{k: twin(v) for k, v in value.keywords.items()})
+    if isinstance(value, _CACHED):
+        return _on_signals(value, twin(inspect.unwrap(value)))
     if callable(value) and not isinstance(value, type) and is_users(type(value).__module__):
         return _Proxy(value)
     return value

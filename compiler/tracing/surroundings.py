@@ -38,6 +38,9 @@ _CHANGING = {"append", "appendleft", "extend", "insert", "pop", "popleft", "add"
 def is_users(module: str | None) -> bool:
     """Whether a module is neither Python's, nor ours, nor an installed package's."""
     top = (module or "").partition(".")[0]
+    # On a worker, the script that was started is not the one that the function came from.
+    if top == "__main__":
+        return True
     file = getattr(sys.modules.get(top), "__file__", None) or ""
     is_installed = "site-packages" in file or "dist-packages" in file
     return top != _PACKAGE and top not in sys.stdlib_module_names and not is_installed
@@ -75,6 +78,10 @@ class Place:
 
     def has_changed(self) -> bool:
         return bool(self.state() != self.saved)
+
+    @property
+    def can_be_restored(self) -> bool:
+        return True
 
     def restore(self) -> None:
         pass
@@ -175,9 +182,12 @@ class _Numbers(Place):
             array.tobytes() if array.nbytes <= self.LARGEST_COPIED else zlib.crc32(array.view(np.uint8).data)
         )
 
+    @property
+    def can_be_restored(self) -> bool:
+        return isinstance(self.saved, bytes) and self.thing.flags.writeable
+
     def restore(self) -> None:
-        if isinstance(self.saved, bytes):
-            self.thing[...] = np.frombuffer(self.saved, self.thing.dtype).reshape(self.thing.shape)
+        self.thing[...] = np.frombuffer(self.saved, self.thing.dtype).reshape(self.thing.shape)
 
     def text(self) -> str:
         return f"{self.thing.shape} {hashlib.blake2b(self.thing.tobytes()).hexdigest()}"
@@ -227,6 +237,8 @@ class Surroundings:
         self.places: list[Place] = []
         self._seen: dict[int, Any] = {}
         self._modules: list[ModuleType] = []
+        # Wherever it is installed, the module that defines a root is the user's.
+        self._homes = {getattr(getattr(root, "func", root), "__module__", None) for root in roots}
         # A module counts only by the attributes that the code names.
         self._names: dict[str, None] = {}
         self._opened: set[tuple[int, str]] = set()
@@ -239,6 +251,9 @@ class Surroundings:
             if not pending:
                 for module in self._modules:
                     self._add(self._globals(vars(module), vars(module).keys() & self._names.keys()), pending)
+
+    def _follows(self, module: str | None) -> bool:
+        return is_users(module) or (module in self._homes and not f"{module}.".startswith(f"{_PACKAGE}."))
 
     def _add(self, places: Iterator[Place], pending: deque[tuple[str, Any]]) -> None:
         for place in places:
@@ -255,6 +270,8 @@ class Surroundings:
         if isinstance(value, _PLAIN):
             if _is_file(value):
                 yield _File(f"file {os.path.basename(value)}", value)  # type: ignore[arg-type]
+        elif isinstance(value, np.memmap) and value.filename:
+            yield _File(name, value.filename)
         elif isinstance(value, np.ndarray):
             yield _Items(name, value.ravel().tolist()) if value.dtype.hasobject else _Numbers(name, value)
         elif isinstance(value, list | tuple | set | frozenset | deque):
@@ -268,7 +285,7 @@ class Surroundings:
         elif isinstance(value, ModuleType):
             self._modules += [value] if is_users(value.__name__) else []
         elif isinstance(value, type):
-            if is_users(value.__module__):
+            if self._follows(value.__module__):
                 # Python keeps notes of its own in a class, under names such as __slotnames__.
                 keys = [
                     key for key, item in vars(value).items() if callable(item) or not key.startswith("_" * 2)
@@ -277,7 +294,7 @@ class Surroundings:
                 yield _Items(name, value.__bases__)
         elif wrapped := _wrapped_by(value):
             yield _Items(name, wrapped)
-        elif is_users(type(value).__module__) or isinstance(value, SimpleNamespace):
+        elif self._follows(type(value).__module__) or isinstance(value, SimpleNamespace):
             yield _Items(name, [type(value)])
             yield _Entries(name, getattr(value, "__dict__", {}))
             slots = (slot for kind in type(value).__mro__ for slot in vars(kind).get("__slots__", ()))
@@ -288,7 +305,7 @@ class Surroundings:
     def _of_function(self, function: FunctionType) -> Iterator[Place]:
         code, name = function.__code__, function.__name__
         # A package's function may be a decorator's wrapper, which holds the user's.
-        if not is_users(function.__globals__.get("__name__")):
+        if not self._follows(function.__globals__.get("__name__")):
             yield _Items(name, _wrapped_by(function))
             return
         named, used = _names_in(code)
@@ -319,8 +336,9 @@ class Surroundings:
         return [place for place in self.places if place.has_changed()]
 
     def restore(self) -> list[Place]:
-        """Undoes every change, and returns where there were any."""
-        for place in (changed := self.changed()):
+        """Undoes every change that it can, and returns where those were."""
+        changed = [place for place in self.places if place.can_be_restored and place.has_changed()]
+        for place in changed:
             place.restore()
         return changed
 
