@@ -227,7 +227,9 @@ class _Trials:
         if self.has_written:
             self.refuse_memory()
         formula, requirements = joined(paths)
-        if any(self._differs(as_expr(formula), requirements, filling) for filling in (0.7381, -1.417)):
+        asks_for_types = self.surroundings.names("isinstance", "isscalar", "type", "hasattr")
+        fillings = [0.7381, -1.417, *(probes(self.surroundings) if asks_for_types else ())]
+        if any(self._differs(as_expr(formula), requirements, filling) for filling in fillings):
             raise ValueError("it treats signals and numbers differently, as `except` and isinstance can")
         return formula, requirements
 
@@ -259,7 +261,7 @@ class _Trials:
         return not (fits and all(holds) and np.allclose(computed, called, equal_nan=True))
 
     def refuse_memory(self) -> None:
-        if self.has_written or self.surroundings.may_be_written:
+        if self.has_written or self.surroundings.may_be_written or self.surroundings.names("random"):
             calls = [partial(self._result, filling) for filling in probes(self.surroundings)]
             if memory := memory_of(calls, _are_same, self.surroundings):
                 raise _Impure(memory)

@@ -149,7 +149,17 @@ def forgiving(x):
 
 
 @pytest.mark.parametrize(
-    "function", [wrapped, guarded, forgiving, lambda x: {2.0: 5}.get(x, 0), lambda x: round(float(x), 1)]
+    "function",
+    [
+        wrapped,
+        guarded,
+        forgiving,
+        lambda x: {2.0: 5}.get(x, 0),
+        lambda x: round(float(x), 1),
+        lambda x: 5 if np.isscalar(x) and x > 10 else 0,
+        lambda x: 5 if (float(x) > 10) is True else 0,
+        lambda x: f"{x:.0f}" == "20",
+    ],
 )
 def test_what_cannot_be_traced_is_called(function):
     assert_array_equal(on_points(function), [function(x) for x in POINTS])
@@ -248,6 +258,16 @@ def delay_line():
     return lambda x: (line[0], line.append(x))[0]
 
 
+def stopwatch():
+    clock = {"t": 0.0}
+
+    def late(x):
+        clock["t"] += 1e-4
+        return x if clock["t"] > 5 else 0.0
+
+    return late
+
+
 class Alarm:
     def __init__(self):
         self.has_tripped = False
@@ -259,7 +279,7 @@ class Alarm:
 
 
 @EITHER_WAY
-@pytest.mark.parametrize("make", [peak_detector, thermostat, tare, delay_line, Alarm])
+@pytest.mark.parametrize("make", [peak_detector, thermostat, tare, delay_line, stopwatch, Alarm])
 def test_a_function_with_memory_is_refused_and_left_as_it_was(make, call):
     function = make()
     with pytest.raises(bw.DiagramError, match=r"'f'.*keeps a memory in.*UnitDelay"):
@@ -269,16 +289,17 @@ def test_a_function_with_memory_is_refused_and_left_as_it_was(make, call):
 
 @EITHER_WAY
 def test_a_log_a_count_and_a_cache_are_no_memory(call):
-    log, count, notes = [], SimpleNamespace(calls=0), {}
+    log, count, notes = [], SimpleNamespace(calls=0, floor=0), {}
 
     def doubled(x):
         log.append(x)
         count.calls += 1
+        count.floor = count.floor or 0.25
         if "factor" not in notes:
             notes["factor"] = 2
-        return notes["factor"] * x if x > 0 else 0.0
+        return notes["factor"] * max(x, count.floor)
 
-    assert_array_equal(on_points(Function(doubled, call=call)), 2 * np.maximum(POINTS, 0))
+    assert_array_equal(on_points(Function(doubled, call=call)), 2 * np.maximum(POINTS, 0.25))
     assert all(isinstance(x, float) for x in log)
 
 

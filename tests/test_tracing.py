@@ -1,5 +1,6 @@
 """What users write in their own blocks means what it means in NumPy, or is refused."""
 
+import copy
 import operator
 import warnings
 import zlib
@@ -215,6 +216,8 @@ def method(name, d):
     d.may_overflow("pow" in name)
     if name == "__setitem__" or (name.startswith("__i") and hasattr(operator, f"__{name[3:]}")):
         return in_place(name, d)
+    if name == "__copy__":
+        return copy.copy(d.signal())
     if name == "T":
         return d.signal().T
     if name in ("flatten", "__round__", "__divmod__"):
@@ -239,7 +242,7 @@ def method(name, d):
 
 
 NOT_ARITHMETIC = (
-    """init repr format hash bool float int trunc index len iter array array_ufunc array_function"""
+    """init repr format deepcopy hash bool float int trunc index len iter array array_ufunc array_function"""
 )
 METHODS = sorted(
     name

@@ -14,6 +14,7 @@ from ..expr import Expr, TraceError, Tracer, constant, tracing
 from .dtypes import as_numpy
 from .stand_ins import twin
 from .surroundings import is_users
+from .values import Formatted
 
 MOST_PATHS = 128
 # Over all paths. Code that does more, in long loops, would take longer to compile than to call.
@@ -56,6 +57,7 @@ class Path(Tracer):
         except _Abandoned:
             assert self.refusal
         except Exception as error:
+            self.refusal = None if isinstance(self.refusal, Formatted) else self.refusal
             if not self.refusal and not (self.choices and _is_meant(error)):
                 raise
             self.error = error
@@ -107,7 +109,8 @@ class Path(Tracer):
             self.requirements[message] = cast(condition, bool) & self.requirements.get(message, True)
 
     def refuse(self, error: TraceError) -> None:
-        self.refusal = self.refusal or error
+        if self.refusal is None or isinstance(self.refusal, Formatted):
+            self.refusal = error
 
     def _abandon(self, error: TraceError) -> NoReturn:
         self.refusal = error

@@ -175,7 +175,7 @@ def _integer(function: Function, args: list[Any], keywords: dict[str, Any], dtyp
         result = apply("trunc", result)
     if dtype.itemsize < 8 and function is not operator.getitem:
         lowest = int(np.iinfo(dtype).min)
-        return ((cast(result, int) - lowest) & (256**dtype.itemsize - 1)) + lowest
+        return as_expr(((cast(result, int) - lowest) & (256**dtype.itemsize - 1)) + lowest)
     result = cast(result, float) if result.kind is bool else result
     # Integers have no -0, which a product of floats may give.
     return result if function in (np.where, np.sum, *_VIEWS) else _plus_zero(result)

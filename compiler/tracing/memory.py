@@ -1,6 +1,7 @@
 """Tells whether code remembers its earlier calls. It may keep a log or a cache, if no result shows that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import cycle, islice, pairwise
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from .surroundings import Surroundings
 Result = TypeVar("Result")
 
 MOST_WRITERS, MOST_PROBES = 16, 24
-# Enough calls to pass through a delay line, or to wind up a counter.
+# Enough calls to pass through a delay line.
 LONG_RUN = 300
 
 
@@ -43,15 +44,18 @@ def memory_of(
         fresh.append((call, call()))
         if surroundings.restore():
             writers.append(call)
+    histories: list[tuple[Iterable[Callable[[], object]], list[tuple[Callable[[], Result], Result]]]]
     histories = [([writer], [pair]) for writer in writers[:MOST_WRITERS] for pair in fresh]
-    histories += [(list(islice(cycle(writers), LONG_RUN)), fresh)] if writers else []
+    histories.append((islice(cycle(writers), LONG_RUN), fresh))
+    if writers:
+        histories += [([partial(surroundings.wind_on, writers[0], 10**k)], fresh) for k in range(3, 10)]
     for earlier, later in histories:
-        for call in earlier:
-            call()
+        for step in earlier:
+            step()
         is_same = all(same(call(), result) for call, result in later)
         changed = surroundings.restore()
         if not is_same:
-            return changed[0].name if changed else "something"
+            return changed[0].name if changed else "an object or a module"
     return None
 
 

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, reduce
+from itertools import pairwise
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -78,13 +79,13 @@ _WITH_DOMAINS = "sqrt pow fmod log log2 log10 log1p asin acos acosh atanh"
 _KINDS = {f"{_ANYWHERE} {_WITH_DOMAINS}": float, "floor ceil trunc": int, "isnan isinf isfinite": bool}
 
 
-def _extreme(original: Function, pairwise: np.ufunc) -> Function:
+def _extreme(original: Function, numpys: np.ufunc) -> Function:
     """A corner rather than a branch. Python keeps the earlier of two values if either is NaN."""
 
     def of_two(a: Any, b: Any) -> Any:
         if not _holds_signals((a, b)) or np.ndim(a) or np.ndim(b):
             return original(a, b)
-        result: Any = np.where(b != b, a, pairwise(a, b))
+        result: Any = np.where(b != b, a, numpys(a, b))
         result.is_python = all(getattr(x, "is_python", type(x) in (bool, int, float)) for x in (a, b))
         return result
 
@@ -182,9 +183,15 @@ def twin(value: Any) -> Any:
 
 @cache
 def _can_have_twin(code: CodeType) -> bool:
-    """A stand-in never raises what an `except` waits for, and a twin would set a global of its own."""
+    """A stand-in never raises what an `except` waits for, nor gives what `is True` looks for.
+
+    And a twin would set a global of its own.
+    """
     parts = list(code_in(code))
-    counts = Counter(step.opname for part in parts for step in dis.get_instructions(part))
+    steps = [step for part in parts for step in dis.get_instructions(part)]
+    if any(isinstance(a.argval, bool) and b.opname == "IS_OP" for a, b in pairwise(steps)):
+        return False
+    counts = Counter(step.opname for step in steps)
     catches = counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"] or any(
         "suppress" in p.co_names for p in parts
     )

@@ -10,7 +10,7 @@ import pickle
 import sys
 import zlib
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from numbers import Number
@@ -83,7 +83,7 @@ class Place:
     def can_be_restored(self) -> bool:
         return True
 
-    def restore(self) -> None:
+    def put(self, state: Any) -> None:
         pass
 
     def parts(self) -> Iterator[tuple[str, Any]]:
@@ -103,9 +103,9 @@ class _Items(Place):
     def has_changed(self) -> bool:
         return len(self.thing) != len(self.saved) or not all(map(operator.is_, self.thing, self.saved))
 
-    def restore(self) -> None:
+    def put(self, state: list[Any]) -> None:
         self.thing.clear()
-        (self.thing.update if isinstance(self.thing, set) else self.thing.extend)(self.saved)
+        (self.thing.update if isinstance(self.thing, set) else self.thing.extend)(state)
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         return ((self.name, item) for item in self._in_order())
@@ -126,9 +126,9 @@ class _Entries(_Items):
     def has_changed(self) -> bool:
         return len(state := self.state()) != len(self.saved) or not all(map(operator.is_, state, self.saved))
 
-    def restore(self) -> None:
+    def put(self, state: list[Any]) -> None:
         self.thing.clear()
-        self.thing.update(dict(zip(self.saved[::2], self.saved[1::2], strict=True)))
+        self.thing.update(dict(zip(state[::2], state[1::2], strict=True)))
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         for key, value in zip(self.saved[::2], self.saved[1::2], strict=True):
@@ -157,12 +157,12 @@ class _Name(Place):
     def has_changed(self) -> bool:
         return self.state() is not self.saved
 
-    def restore(self) -> None:
+    def put(self, state: Any) -> None:
         is_mapping = isinstance(self.thing, MutableMapping)
-        if self.saved is _MISSING:
+        if state is _MISSING:
             (operator.delitem if is_mapping else delattr)(self.thing, self.key)
         else:
-            (operator.setitem if is_mapping else setattr)(self.thing, self.key, self.saved)
+            (operator.setitem if is_mapping else setattr)(self.thing, self.key, state)
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         return iter(() if self.saved is _MISSING else [(self.name, self.saved)])
@@ -186,8 +186,8 @@ class _Numbers(Place):
     def can_be_restored(self) -> bool:
         return isinstance(self.saved, bytes) and self.thing.flags.writeable
 
-    def restore(self) -> None:
-        self.thing[...] = np.frombuffer(self.saved, self.thing.dtype).reshape(self.thing.shape)
+    def put(self, state: bytes) -> None:
+        self.thing[...] = np.frombuffer(state, self.thing.dtype).reshape(self.thing.shape)
 
     def text(self) -> str:
         return f"{self.thing.shape} {hashlib.blake2b(self.thing.tobytes()).hexdigest()}"
@@ -328,7 +328,7 @@ class Surroundings:
     @property
     def may_be_written(self) -> bool:
         """False if the code assigns only to its own variables, and calls nothing that changes a container."""
-        return not _CHANGING.isdisjoint(self._names) or any(
+        return self.names(*_CHANGING) or any(
             _stores(place.thing) for place in self.places if isinstance(place.thing, CodeType)
         )
 
@@ -337,10 +337,24 @@ class Surroundings:
 
     def restore(self) -> list[Place]:
         """Undoes every change that it can, and returns where those were."""
-        changed = [place for place in self.places if place.can_be_restored and place.has_changed()]
-        for place in changed:
-            place.restore()
+        for place in (changed := self._written()):
+            place.put(place.saved)
         return changed
+
+    def wind_on(self, call: Callable[[], object], times: int) -> None:
+        """Moves each number that every call moves, such as a count, as that many calls would."""
+        call()
+        states = [(place, place.state()) for place in self._written()]
+        call()
+        for place, before in states:
+            place.put(_wound_on(before, place.state(), times))
+
+    def _written(self) -> list[Place]:
+        return [place for place in self.places if place.can_be_restored and place.has_changed()]
+
+    def names(self, *names: str) -> bool:
+        """Whether the code uses any of these names, as a global or an attribute."""
+        return not self._names.keys().isdisjoint(names)
 
     def forget(self, places: list[Place]) -> None:
         """Leaves out these places, and whatever is known by the same name, as their contents are."""
@@ -350,6 +364,12 @@ class Surroundings:
     def numbers(self) -> set[float]:
         parts = (part for place in self.places for _, part in place.parts())
         return {float(part) for part in parts if isinstance(part, int | float) and abs(part) < 1e300}
+
+
+def _wound_on(before: Any, now: Any, times: int) -> Any:
+    if isinstance(now, list) and isinstance(before, list) and len(now) == len(before) and now is not before:
+        return [a if a is b else _wound_on(a, b, times) for a, b in zip(before, now, strict=True)]
+    return before + (now - before) * times if {type(before), type(now)} <= {int, float} else now
 
 
 def _wrapped_by(value: Any) -> list[Any]:

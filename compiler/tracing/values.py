@@ -8,8 +8,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ..arithmetic import cast, where
-from ..expr import Array, Expr, Operand, TraceError, as_expr, tracing
+from ..expr import TRACER, Array, Expr, Operand, TraceError, as_expr, tracing
 from ..movement import broadcast_to
+
+
+class Formatted(TraceError):
+    """It does no harm on a path that raises."""
 
 
 class Window(NamedTuple):
@@ -113,8 +117,15 @@ class Traced(Expr):
         return self // other, self % other
 
     def __format__(self, specification: str) -> str:
-        """For a message, in which the value is not known."""
+        if specification and (tracer := TRACER.get()):
+            tracer.refuse(Formatted("a signal has no digits yet, except in the message of an error"))
         return "..."
+
+    def __copy__(self) -> Expr:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Expr:
+        return self.copy()
 
     __trunc__ = __int__
     __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
