@@ -83,7 +83,7 @@ class Course:
     def ignore_own_writes(self) -> None:
         """What changed during a stretch is a function's own log or cache."""
         if self._calls_python:
-            self._surroundings.forget(self._surroundings.changed())
+            self._surroundings.forget_changes()
 
     def _unsettle(self) -> None:
         """A change counts as a jump, which solvers land on again as it comes out of a delay."""

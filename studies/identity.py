@@ -109,14 +109,16 @@ def _read_by_functions(plan: Plan) -> dict[str, str]:
     texts = defaultdict[str, list[str]](list)
     calls = {expr.attr: expr for group in plan.groups for expr in _untraced_calls(group.job)}
     for routine, call in calls.items():
-        surroundings = Surroundings(getattr(routine.function, "function", routine.function))
+        function = getattr(routine.function, "function", routine.function)
+        surroundings, before = Surroundings(function), Surroundings(function)
         if surroundings.may_be_written:
             shapes = [
                 arg.shape[arg.ndim - rank :] for arg, rank in zip(call.args, routine.ranks, strict=True)
             ]
             with suppress(SimulationError), np.errstate(all="ignore"):
                 routine.evaluate(*(np.full(shape, 0.7381) for shape in shapes))
-            surroundings.forget(surroundings.restore())
+            surroundings.forget_changes()
+            before.restore()
         own = defaultdict[str, list[str]](list)
         for place in surroundings.places:
             own[CODE if place.name.startswith("the code of") else f"the function's {place.name}"].append(

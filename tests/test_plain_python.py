@@ -317,6 +317,19 @@ def test_what_a_function_loads_on_first_use_is_kept():
     assert next(loads) <= 2
 
 
+def test_a_setting_is_followed_though_it_lies_beside_a_count_of_calls():
+    notes = {"calls": 0, "gain": 1.0}
+
+    def counted(t):
+        notes["calls"] += 1
+        return t
+
+    simulation = bw.Simulation(diagram(a=Function(counted, call="host"), b=lambda t: notes["gain"] * t), dt=1)
+    simulation.run(1)
+    notes["gain"] = 3.0
+    assert simulation.run(2)["b"][-1] == 6
+
+
 GAIN = 1.0
 
 

@@ -135,6 +135,12 @@ class _Entries(_Items):
             yield self.name, key
             yield f"{self.name}.{key}" if isinstance(key, str) else self.name, value
 
+    def unchanged(self) -> Iterator[Place]:
+        """Settings may share a dict or an object with a count of calls."""
+        for key, value in zip(self.saved[::2], self.saved[1::2], strict=True):
+            if isinstance(key, str) and self.thing.get(key) is value:
+                yield _Name(f"{self.name}.{key}", self.thing, key)
+
 
 class _Name(Place):
     """An attribute of a module, class or object, or what a closure's cell holds. It may be missing."""
@@ -356,10 +362,12 @@ class Surroundings:
         """Whether the code uses any of these names, as a global or an attribute."""
         return not self._names.keys().isdisjoint(names)
 
-    def forget(self, places: list[Place]) -> None:
-        """Leaves out these places, and whatever is known by the same name, as their contents are."""
-        names = {place.name for place in places}
-        self.places = [place for place in self.places if place.name not in names]
+    def forget_changes(self) -> None:
+        """Stops watching what has changed, and its contents, which go by the same name."""
+        changed = self.changed()
+        names = {place.name for place in changed}
+        kept = [part for place in changed if isinstance(place, _Entries) for part in place.unchanged()]
+        self.places = [place for place in self.places if place.name not in names] + kept
 
     def numbers(self) -> set[float]:
         parts = (part for place in self.places for _, part in place.parts())
