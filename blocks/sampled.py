@@ -17,7 +17,10 @@ def filling(initial: Signal, shape: tuple[int, ...], name: str) -> Signal:
 
 
 class Hold(SampledBlock):
-    """y = x at the latest tick"""
+    """y = x at the latest tick
+
+    Of events, it is the sum of those since the tick before.
+    """
 
     x = Input()
     y = Output()

@@ -26,6 +26,7 @@ from ..scope.names import element_names
 from .contacts import check_contacts
 from .equations import between_events, equations_of, flat
 from .inlets import Inlets
+from .levels import cut_by_rounding, through_quantisers
 from .point import Point, states_named
 from .steady import SteadyState
 
@@ -165,6 +166,12 @@ def _linearized(point: Point, inlets: Inlets, shown: list[tuple[str, Expr]]) -> 
     states = [rule.target for rule in rules]
     _check_no_memory_between(point, formulas, [*states, *knobs])
     check_contacts(point, states, knobs)
+    if origin := cut_by_rounding(model, formulas, [*states, *knobs]):
+        raise DiagramError(
+            f"{origin} rounds a signal, which has no slope, so the model would lose that path. "
+            "Use a Quantiser, whose slope counts as 1. To wrap an angle use %, and to choose a value an index"
+        )
+    formulas = through_quantisers(model, formulas)
 
     names = [name for state in states for name in element_names(state.name, state.shape)]
     n = len(names)

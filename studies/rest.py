@@ -19,10 +19,12 @@ from ..graph.rules import HELD, Kind, Rule, block_origin
 from ..runtime.kernel.history import timing_of
 from ..scope.names import element_names
 from .equations import Equations, between_events, flat, split
+from .levels import cut_by_rounding, through_quantisers
 from .point import Point
 
 # The time at which sources have their final values. At infinity, t exp(-t) would be NaN.
 FAR_FUTURE = 1e30
+DIED_AWAY = 1e-12
 _CYCLIC = {*ROUNDINGS, "sin", "cos", "tan", "remainder", "fmod"}
 _TIMED = "keeps changing with time. To hold the sources at one time, give `t`"
 
@@ -63,6 +65,11 @@ class Rest:
         self.rates, self.conditions, self.outputs = (
             Equations(formulas, self.unknowns) for formulas in (rates, conditions, [*self.ports.values()])
         )
+        sloped = through_quantisers(model, rates)
+        is_quantised = any(new is not old for new, old in zip(sloped, rates, strict=True))
+        # These slopes decide stability, unless a formula of the user's rounds a signal.
+        self.sloped_rates = Equations(sloped, self.unknowns) if is_quantised else self.rates
+        self.has_slopes = not cut_by_rounding(model, rates, self.unknowns)
         delays = at_rest([rule.timing.time.max() for rule in model.of(Kind.DELAY)])
         self.delays = Equations(delays, self.unknowns)
 
@@ -154,16 +161,22 @@ class Rest:
     def have_sources_settled(self, point: Point, x: Array, restless: dict[Expr, str]) -> bool:
         """A pulse that is yet to come shows in its parts: in t > 5, or in the sign of t - 5."""
         (last, is_endless), now = self._limits(point, x), float(point.value(self.model.now))
+        watched = [node for node in is_endless if node in self._reaching_states and node not in restless]
         present = self._timed_values(point, x, now)
-        return all(
-            np.where(
-                endless,
-                np.sign(present[node] * 1.0) == np.sign(last[node] * 1.0),
-                np.isclose(present[node], last[node], 1e-12, 1e-12),
-            ).all()
-            for node, endless in is_endless.items()
-            if node in self._reaching_states and node not in restless
-        )
+        if any(
+            (is_endless[n] & (np.sign(present[n] * 1.0) != np.sign(last[n] * 1.0))).any() for n in watched
+        ):
+            return False
+        gaps = {
+            node: np.where(is_endless[node], 0, abs(present[node] * 1.0 - last[node])) for node in watched
+        }
+        # A source has died away once it is tiny beside what it was at some time before.
+        for time in now * 0.1 ** np.arange(25):
+            then = self._timed_values(point, x, time)
+            gaps = {n: np.where(gap <= DIED_AWAY * abs(then[n] * 1.0), 0, gap) for n, gap in gaps.items()}
+            if not any(gap.any() for gap in gaps.values()):
+                return True
+        return False
 
 
 def _rate(rule: Rule, unknown: Variable) -> Expr:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..errors import SimulationError
 from ..runtime.kernel.history import History
 from ..runtime.runner import Runner
 from ..runtime.statistics import statistics
-from .equations import flat, split, work_of
+from .equations import flat, work_of
 from .point import advance
 from .rest import FAR_FUTURE, Rest
 
@@ -19,8 +19,6 @@ from .rest import FAR_FUTURE, Rest
 MOST_WORK, WORK_OF_A_STEP, FEWEST_STEPS = 1e9, 100, 3000
 # How near is near, in the solver's tolerances: well above the unrest that its own errors keep up.
 NEARNESS = 100
-# An element is shaken by this share of the largest in its array.
-SHAKING = 0.01
 # The last stretch must end well before the time at which sources have their final values.
 LATEST = FAR_FUTURE**0.8
 # A move below this share of a value is rounding.
@@ -32,10 +30,13 @@ FEW_STEPS, LONGER, MUCH_LONGER = 10, 2, 8
 
 
 class Settling:
-    """`x` are the unknowns of rest after the last whole stretch, and `near` how far each may be off."""
+    """`x` are the unknowns of rest after the last whole stretch, and `near` how far each may be off.
 
-    def __init__(self, rest: Rest, runner: Runner, x: Array) -> None:
-        self.rest, self.runner, self.x = rest, runner, x
+    `sizes` gives their sizes from x and `peaks`. One that hardly moves is still shaken by its inputs.
+    """
+
+    def __init__(self, rest: Rest, runner: Runner, x: Array, sizes: Callable[[Array, Array], Array]) -> None:
+        self.rest, self.runner, self.x, self.peaks, self._sizes = rest, runner, x, abs(x), sizes
         self.near, self.moves = np.ones(len(x)), np.zeros(len(x))
         self._work = work_of(runner.blueprint.model.formulas) + WORK_OF_A_STEP
         self._steps = 0
@@ -45,7 +46,7 @@ class Settling:
     def lulls(self, first: float, patient_until: float) -> Iterator[None]:
         """Pauses after each stretch in which little moved. It ends only with a SimulationError."""
         runner, until, length = self.runner, first, first
-        peaks, largest_moves = abs(self.x), np.zeros(len(self.x))
+        settings, largest_moves = runner.settings, np.zeros(len(self.x))
         most_steps = max(MOST_WORK / self._work, FEWEST_STEPS * runner.blueprint.copies)
 
         def check_patience(t: float) -> None:
@@ -57,8 +58,8 @@ class Settling:
             check_patience(until)
             steps, earlier, self.x = statistics(runner.lanes).steps, self.x, self._unknowns()
             self._steps += steps
-            self.moves, peaks = abs(self.x - earlier), np.maximum(peaks, abs(self.x))
-            self.near = self._nearness(peaks)
+            self.moves, self.peaks = abs(self.x - earlier), np.maximum(self.peaks, abs(self.x))
+            self.near = NEARNESS * (settings.rtol * self._sizes(self.x, self.peaks) + (settings.atol or 0))
             # What is leaving an unstable state moves little, but more than it ever did.
             gain = np.fmax.reduce((self.moves - ROUNDING_SHARE * abs(self.x)) / largest_moves, initial=0)
             largest_moves = np.maximum(largest_moves, self.moves)
@@ -72,11 +73,6 @@ class Settling:
                 yield
             until += length
         raise self._unrest()
-
-    def _nearness(self, peaks: Array) -> Array:
-        """An element that hardly moves is still shaken by the errors of the others in its array."""
-        scales = flat(part + SHAKING * part.max() for part in split(peaks, self.rest.unknowns))
-        return NEARNESS * (self.runner.settings.rtol * scales + self.runner.settings.atol)
 
     def _unrest(self) -> SimulationError:
         shares = self.moves / self.near
@@ -109,10 +105,11 @@ class Settling:
     def is_in_transit(self, delays: Array) -> bool:
         """Whether a delay still holds an event, or anything but its present input."""
         timeline, read = self.runner.timeline, self.runner.lanes.read
-        near = self.near[self.rest.is_delayed].max(initial=0)
+        nears = self.rest.by_name(self.near)
         for line, delay in zip(timeline.delays.lines, delays, strict=True):
             # The step that is coming out now began up to a delay's length earlier.
             times, values = self._past(line)
+            near = nears[timeline.delays.rules[line].target.name].max()
             since = times[-1] - 2 * delay
             if (since < 0).any() or ((abs(values - values[-1]) > near) & (times >= since)).any():
                 return True

@@ -43,7 +43,7 @@ class SteadyState(Mapping[str, Any]):
 
     @cached_property
     def is_stable(self) -> bool | None:
-        """Whether no small disturbance grows exponentially. None where there are sampled parts or delays."""
+        """Whether no small disturbance grows exponentially. None with sampled parts, delays or rounding."""
         return self._found.is_stable
 
     def __getstate__(self) -> dict[str, Any]:

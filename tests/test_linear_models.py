@@ -178,3 +178,53 @@ def test_a_slope_that_cannot_be_found_is_not_taken_as_zero(term):
     d = diagram(k=bw.blocks.Equations(f"d/dt v = -2 * v + {term}", initial={"v": [0, 0]}))
     with pytest.raises(bw.DiagramError, match=r"finite|slope"):
         bw.linearize(d)
+
+
+def measured(sensor, gain):
+    """1 / (s + 1)^3 under feedback, which is stable up to a gain of 8."""
+    return diagram(
+        "plant>sensor sensor>gain gain>plant",
+        plant=block("TransferFunction", num=[1], den=[1, 3, 3, 1]),
+        sensor=sensor,
+        gain=block("Gain", k=-gain),
+    )
+
+
+@pytest.mark.parametrize("gain", [2, 20])
+def test_a_quantiser_has_the_slope_one(gain):
+    d = measured(block("Quantiser", step=1e-3), gain)
+    assert_allclose(np.poly(bw.linearize(d).A), [1, 3, 3, 1 + gain])
+    assert bw.steady_state(d, {}).is_stable is (gain < 8)
+
+
+def test_a_quantiser_keeps_its_value_and_its_slope_in_a_loop_and_at_ticks():
+    square = equations("y = x * x", inputs=["x"])
+    d = diagram("u>q q>k", u=block("Constant", value=2.8), q=block("Quantiser"), k=square)
+    assert bw.linearize(d, "u", "k").D == 6
+    d = diagram(
+        "q>k k>q", q=block("Quantiser"), k=equations("y = u - 3 * x", inputs=["x"], parameters={"u": 0})
+    )
+    assert bw.linearize(d, "k.u", "q").D == 1 / 4
+    d = diagram("q>k k>q", q=block("Quantiser"), k=equations("next y = y - x / 4", inputs=["x"], period=1))
+    assert bw.linearize(d).A == 3 / 4
+
+
+def test_a_guess_leads_to_rest_through_a_quantiser():
+    plant = equations("d/dt y = i + 2 * (1 - x) - y", "d/dt i = 1 - x", inputs=["x"])
+    steady = bw.steady_state(diagram("k>q q>k", k=plant, q=block("Quantiser", step=2**-20)), {})
+    assert (steady["q"], steady.is_stable) == (1, True)
+
+
+@pytest.mark.parametrize("formula", ["round(x, 3)", "floor(1000 * x) / 1000", "x // 0.001 * 0.001"])
+def test_rounding_in_text_has_no_known_slope(formula):
+    d = measured(equations(f"y = {formula}", inputs=["x"]), 20)
+    with pytest.raises(bw.DiagramError, match="'sensor' rounds a signal"):
+        bw.linearize(d)
+    assert bw.steady_state(d, {}).is_stable is None
+
+
+@pytest.mark.parametrize("formula", ["(x + pi) % (2 * pi) - pi", "[1, 5][x] * x", "x * (floor(x) == 0)"])
+def test_wrapping_and_choosing_keep_their_slopes(formula):
+    assert_allclose(
+        np.poly(bw.linearize(measured(equations(f"y = {formula}", inputs=["x"]), 2)).A), [1, 3, 3, 3]
+    )

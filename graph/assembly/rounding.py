@@ -3,11 +3,11 @@
 3 * 0.3 is 0.8999..., which is the same instant as 0.9. So there t >= 0.9 holds, and floor(t / 0.3) is 3.
 """
 
-from functools import reduce
 from operator import add
+from typing import NamedTuple
 
 from ...compiler.arithmetic import COMPARISONS, SMOOTH, apply, is_finite, where
-from ...compiler.expr import Expr, walk
+from ...compiler.expr import Expr, constant, is_constant, walk
 from ...compiler.movement import broadcast_to
 from ...compiler.rewrite import Rewriter, remake
 from ..model import Model
@@ -34,37 +34,52 @@ def with_rounding_forgiven(model: Model) -> Model:
         side = 0 if old.args[0] in slacks else 1
         slack = slacks[old.args[side]]
         if new.op in COMPARISONS:
-            return _compared(new, side, slack)
+            return _compared(new, side, slack.at(model.t))
         if new.op in _REMAINDERS:
-            return _remainder(new, slack) if old in slacks else new
-        return _rounded(new.op, new.args[0], slack)
+            return _remainder(new, slack, model.t) if old in slacks else new
+        return _rounded(new.op, new.args[0], slack.at(model.t))
 
     return model.rewritten(Rewriter(visit=visit))
 
 
-def _slacks(model: Model) -> dict[Expr, Expr]:
-    """How far rounding may have moved each node that is piecewise linear in time alone."""
+class _Slack(NamedTuple):
+    """How far rounding may have moved a node. Its two parts are mostly known before the run."""
+
+    per_time: Expr
+    fixed: Expr
+
+    def at(self, t: Expr) -> Expr:
+        return t * self.per_time + self.fixed
+
+    def times(self, factor: Expr) -> "_Slack":
+        return _Slack(*(part if is_constant(part, 0) else part * abs(_finite(factor)) for part in self))
+
+
+def _slacks(model: Model) -> dict[Expr, _Slack]:
+    """Of each node that is piecewise linear in time alone."""
     formulas = model.formulas
-    varying, slacks = model.varying_within_steps(formulas), {model.t: model.t * ROUNDING}
+    varying = model.varying_within_steps(formulas)
+    slacks: dict[Expr, _Slack] = {model.t: _Slack(constant(ROUNDING), constant(0))}
     for expr in walk(formulas):
         timed = [arg for arg in expr.args if arg in varying]
         if not timed or not all(arg in slacks for arg in timed):
             continue
-        first, last = expr.args[0], expr.args[-1]
+        first, last, own = expr.args[0], expr.args[-1], slacks[timed[0]]
         other = last if first in varying else first
         if expr.op in ("add", "subtract") and len(timed) == 1:
-            slacks[expr] = slacks[timed[0]] + ROUNDING * abs(_finite(other))
+            slacks[expr] = _Slack(own.per_time, own.fixed + ROUNDING * abs(_finite(other)))
         elif expr.op in _KEEP_SLACK:
-            slacks[expr] = reduce(add, (slacks[arg] for arg in timed))
+            slacks[expr] = own if len(timed) == 1 else _Slack(*map(add, own, slacks[last]))
         elif expr.op == "view":
-            slack = slacks[first]
-            slacks[expr] = remake(expr, [broadcast_to(slack, first.shape)]) if slack.shape else slack
+            slacks[expr] = _Slack(
+                *(remake(expr, [broadcast_to(p, first.shape)]) if p.shape else p for p in own)
+            )
         elif expr.op == "multiply" and len(timed) == 1:
-            slacks[expr] = slacks[timed[0]] * abs(_finite(other))
+            slacks[expr] = own.times(other)
         elif expr.op == "divide" and last not in varying:
-            slacks[expr] = slacks[first] * abs(_finite(1 / last))
+            slacks[expr] = own.times(1 / last)
         elif expr.op in _REMAINDERS and last not in varying:
-            slacks[expr] = slacks[first]
+            slacks[expr] = own
     return slacks
 
 
@@ -78,16 +93,18 @@ def _compared(comparison: Expr, side: int, slack: Expr) -> Expr:
     if comparison.op in ("equal", "not_equal"):
         same = (low == high) | apply("less", abs(low - high), slack, attr=SMOOTH)
         return same if comparison.op == "equal" else ~same
-    nudge = slack if comparison.op == "less" else -slack
-    return apply(comparison.op, *((low, high - nudge) if side else (low + nudge, high)))
+    if comparison.op == "less":
+        return low < high - slack if side else low + slack < high
+    return low <= high + slack if side else low - slack <= high
 
 
 def _rounded(op: str, x: Expr, slack: Expr) -> Expr:
-    nudge = slack if op == "floor" else -slack if op == "ceil" else apply("copysign", slack, x)
-    return apply(op, x + nudge)
+    return apply(
+        op, x - slack if op == "ceil" else x + (slack if op == "floor" else apply("copysign", slack, x))
+    )
 
 
-def _remainder(remainder: Expr, slack: Expr) -> Expr:
+def _remainder(remainder: Expr, slack: _Slack, t: Expr) -> Expr:
     a, b = remainder.args
-    left = a - _finite(b) * _rounded(_REMAINDERS[remainder.op], a / b, slack / abs(b))
-    return where(apply("less", abs(left), 2 * slack, attr=SMOOTH), 0, left)
+    left = a - _finite(b) * _rounded(_REMAINDERS[remainder.op], a / b, slack.times(1 / b).at(t))
+    return where(apply("less", abs(left), slack.times(constant(2)).at(t), attr=SMOOTH), 0, left)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from ...compiler.arithmetic import where
 from ...compiler.expr import Expr, Role, Variable, constant, variables_in
 from ...compiler.movement import broadcast_to
-from ...compiler.rewrite import Rewriter
+from ...compiler.rewrite import Rewriter, substitute
 from ..model import Model
 from ..rules import Kind, Rule, block_origin
 
@@ -24,7 +24,7 @@ def with_events_kept(model: Model, events: Collection[Expr]) -> Model:
     for rule in model.of(*_AT_TICKS):
         by_block[rule.owner, rule.clock or 0].append(rule)
     changed: dict[Rule, Rule] = {}
-    added: list[Rule] = []
+    added, silence = list[Rule](), model.silence
     for (owner, clock), rules in by_block.items():
         totals: dict[Expr, Expr] = {}
         for event in _arriving((rule.value for rule in rules), events, block_origin(owner)):
@@ -34,7 +34,10 @@ def with_events_kept(model: Model, events: Collection[Expr]) -> Model:
             name = f"{owner}.events since the tick {len(totals) + 1}"
             kept = Variable(name, event.shape, event.kind, Role.STATE)
             none = broadcast_to(constant(0, event.kind), event.shape)
-            between = where(model.clocks[clock].ticks(model.now), none, event)
+            # Muting the pulses, and not their result, spares a product with them at each tick.
+            ticks = model.clocks[clock].ticks(model.now)
+            muted = {v: where(ticks, silence[v], v) for v in variables_in([event]) if v in silence}
+            (between,) = substitute([event], muted)
             totals[event] = _sum(kept, event)
             added += [
                 Rule(Kind.RESET, name, (kept, between, _sum(kept, between)), owner, clock),
