@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.expr import Array, Expr, Role, dependents, walk
+from ..compiler.expr import Array, Expr, Role, Variable, dependents, walk
 from ..compiler.program import Assign
 from ..compiler.routines.dense import Solve
 from ..graph.addresses import Address
@@ -73,7 +73,7 @@ def diagnose(runner: Runner) -> tuple[str, float]:
 def _place_of(culprit: _Suspect, blueprint: Blueprint) -> str:
     """Of the blocks that share the faulty formula, the one through which it did harm."""
     model, origin = blueprint.whole, culprit.node.origin or ""
-    op = blueprint.derived.get(culprit.node, culprit.node).op
+    op = _unhoisted(culprit.node, blueprint).op
     faulty = (expr for expr in walk(model.formulas) if (expr.origin, expr.op) == (origin, op))
     spoilt = dependents(model.formulas, faulty)
     recorded = {Address.parse(channel.port).path for channel in blueprint.channels}
@@ -85,9 +85,15 @@ def _place_of(culprit: _Suspect, blueprint: Blueprint) -> str:
     return model.twins.to_blame(origin, op, culprit.readers, harmed)
 
 
+def _unhoisted(node: Expr, blueprint: Blueprint) -> Expr:
+    """The formula behind a value that was worked out before the run, or else the node itself."""
+    return blueprint.derived.get(node, node) if isinstance(node, Variable) else node
+
+
 def _hint(node: Expr, blueprint: Blueprint) -> str:
     """What went wrong, for operations that fail in one way only."""
-    for step in walk([blueprint.derived[node]]) if node in blueprint.derived else [node]:
+    formula = _unhoisted(node, blueprint)
+    for step in [node] if formula is node else walk([formula]):
         if isinstance(step.attr, Solve):
             return SINGULAR
         if step.op == "where" and step.args[1].op == "take" and step.args[2].op == "constant":

@@ -34,6 +34,7 @@ def text(*lines, **more):
         "d/dt y = 100 if x == 1 else -y",
         "y = latch(x == 1, False)",
         "y = x == 1",
+        "when any([x, v] == 0.5): n = 1",
     ],
 )
 def test_equality_that_lasts_no_time_is_refused(line):
@@ -49,7 +50,8 @@ def test_equality_is_refused_in_any_spelling():
         def equations(self):
             return {"y": bw.when(self.x == 0.5)}
 
-    for test in b.Compare("==", 0.5), Alarm(), b.Apply("logical_not"), lambda x: x == 0.5:
+    sampled = b.Equations("next y = y + (x == 0.5)", inputs=["x"], period=0.1)
+    for test in b.Compare("==", 0.5), sampled, Alarm(), b.Apply("logical_not"), lambda x: x == 0.5:
         d = bw.Diagram()
         d.add("test", test, x=d.add("level", b.Integrator(low=0.1, initial=1), x=d.add("s", b.Sine())))
         with pytest.raises(bw.DiagramError, match=r"block 'test': .*Use an inequality"):

@@ -17,14 +17,17 @@ from ...compiler.rewrite import Rewriter, remake
 from ..model import Model, is_static
 from ..rules import Kind, Rule
 from .demands import demanded
+from .rounding import slacks_of
 
 NEVER_EQUAL = (
     "a continuous signal is tested for equality, or used as true or false, but it passes each value in "
-    "no time. Use an inequality, as in t >= 2.5 or abs(x) > 0.001. For regular events, use a Clock"
+    "no time. Use an inequality, as in t >= 2.5 or abs(x) > 0.001. For regular events, use a Clock. "
+    "To test the time at ticks, give the block a period"
 )
 MOST_PIECES = 32
 _CONDITIONS = (Kind.WHEN, Kind.LATCH)
 _BETWEEN_TICKS = (*_CONDITIONS, Kind.DERIVATIVE, Kind.DELAY)
+_AT_TICKS = (Kind.HOLD, Kind.NEXT, Kind.EMIT)
 
 # The smooth formulas that a node switches between, or None if they are not known.
 Pieces = list[Expr] | None
@@ -134,8 +137,12 @@ class _Motion:
 
     def _combined(self, expr: Expr, given: list[Pieces]) -> Pieces:
         operands = [pieces for pieces in given if pieces is not None]
-        if len(operands) < len(given) or expr.op in ("take", "assemble", "routine", "root", "copysign"):
+        if len(operands) < len(given) or expr.op in ("take", "routine", "root", "copysign"):
             return None
+        if expr.op == "assemble":
+            return (
+                [expr] if all(len(pieces) == 1 and pieces[0] in self.moving for pieces in operands) else None
+            )
         if expr.op in ("where", "maximum", "minimum"):
             return [*operands[-2], *operands[-1]]
         if expr.op == "history":
@@ -166,6 +173,7 @@ class _Uses:
 
     def __init__(self, model: Model, motion: _Motion) -> None:
         self.model, self.moving, self.patches = model, motion.moving, set[Expr]()
+        self.timed = slacks_of(model)
         self.readers, self.kinds = defaultdict[Expr, list[Expr]](list), defaultdict[Expr, set[Kind]](set)
         for expr in walk(model.formulas):
             for arg in expr.args:
@@ -175,7 +183,7 @@ class _Uses:
                 self.kinds[operand].add(rule.kind)
 
     def must_be_found(self, test: Expr) -> bool:
-        """Whether it only has a use if the solver stops where it holds."""
+        """Whether it is of use only if a run comes upon the time at which it holds."""
         compared = self.moving.intersection(variables_in([test]))
         pending, reached = [test], {test}
         while pending:
@@ -189,5 +197,7 @@ class _Uses:
         kinds = {kind for expr in reached for kind in self.kinds[expr]}
         if not kinds.isdisjoint(_BETWEEN_TICKS):
             return True
-        # At a tick or an event, a signal is one number.
+        if not kinds.isdisjoint(_AT_TICKS):
+            # A tick meets a given time exactly, but any other value only by chance.
+            return test.op == "equal" and self.timed.keys().isdisjoint(test.args)
         return kinds == {Kind.OUTPUT} and test not in self.patches

@@ -19,7 +19,7 @@ _JUMPING = (*COMPARISONS, *_REMAINDERS, "floor", "ceil", "trunc")
 
 
 def with_rounding_forgiven(model: Model) -> Model:
-    slacks = _slacks(model)
+    slacks = slacks_of(model)
     jumping = {
         expr
         for expr in walk(model.formulas)
@@ -55,7 +55,7 @@ class _Slack(NamedTuple):
         return _Slack(*(part if is_constant(part, 0) else part * abs(_finite(factor)) for part in self))
 
 
-def _slacks(model: Model) -> dict[Expr, _Slack]:
+def slacks_of(model: Model) -> dict[Expr, _Slack]:
     """Of each node that is piecewise linear in time alone."""
     formulas = model.formulas
     varying = model.varying_within_steps(formulas)
