@@ -14,7 +14,7 @@ from ..compiler.movement import broadcast_to
 from ..compiler.rewrite import Rewriter
 from ..errors import DiagramError
 from ..graph.model import Model, is_static
-from ..graph.netlist import SEED, Netlist
+from ..graph.netlist import SEED, SOURCES_TIME, Netlist
 from ..graph.rules import HELD, Kind, Rule, block_origin
 from ..runtime.kernel.history import timing_of
 from ..scope.names import element_names
@@ -27,6 +27,7 @@ FAR_FUTURE = 1e30
 DIED_AWAY = 1e-12
 _CYCLIC = {*ROUNDINGS, "sin", "cos", "tan", "remainder", "fmod"}
 _TIMED = "keeps changing with time. To hold the sources at one time, give `t`"
+_UNHELD = "keeps changing with time. It notes when events come, so `t` cannot hold it: move the source out"
 
 
 class Rest:
@@ -129,6 +130,7 @@ class Rest:
         """The nodes that never come to rest, each with the reason."""
         model, (last, is_endless) = self.model, self._limits(point, x)
         found: dict[Expr, str] = {clock.count: "changes from tick to tick" for clock in model.clocks}
+        timed = _UNHELD if SOURCES_TIME in model.parameters else _TIMED
         found[model.parameters[SEED]] = "is random. Take the noise out"
         for rule in model.of(Kind.NEXT):
             block = netlist.parts[rule.owner].block
@@ -147,9 +149,9 @@ class Rest:
                 if node.op != "multiply" or not any(map(is_silenced, node.args)):
                     found[node] = causes[0]
             elif node.op in _CYCLIC and np.any(is_endless.get(node.args[0])):
-                found[node] = _TIMED
+                found[node] = timed
         endless = (f for f in (*self._watched, *self.ports.values()) if np.any(is_endless.get(f)))
-        return dict.fromkeys(endless, _TIMED) | found
+        return dict.fromkeys(endless, timed) | found
 
     def check_may_rest(self, restless: dict[Expr, str]) -> None:
         for rule, formula in zip([*self.rules, *self.triggers], self._watched, strict=True):

@@ -208,6 +208,14 @@ def test_held_sources_give_no_pulse():
     assert steady["k.x"] == pytest.approx(np.sqrt(np.sin(0.5)))
 
 
+def test_a_source_beside_a_timed_event_must_move_out_to_be_held():
+    event = "when x > 5: last = t"
+    with pytest.raises(bw.DiagramError, match="move the source out"):
+        bw.steady_state(system("d/dt x = sin(t) - x", event), t=1)
+    d = diagram("s>k", s=block("Sine"), k=equations("d/dt x = u - x", event, inputs=["u"]))
+    assert bw.steady_state(d, t=1)["k.x"] == pytest.approx(np.sin(1))
+
+
 SPRING = "d/dt x = v", "d/dt v = 1 - x - v / 10"
 
 

@@ -70,7 +70,8 @@ class Program:
             ring = error.args[1][::-1]
         line, expression = self.signals[ring[0]]
         problem = (
-            f"{' -> '.join(ring[:20])} is defined in a circle. Use `next` or latch() for memory. "
+            f"{' -> '.join(ring[:20])} is defined in a circle. "
+            "For memory, use `next`, or latch(on, off) with conditions that do not read its result. "
             "To have it solved, take it through an input and wire that back"
         )
         raise DiagramError(
