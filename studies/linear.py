@@ -212,6 +212,6 @@ def _check_no_memory_between(point: Point, formulas: Sequence[Expr], unknowns: S
             if not moving.isdisjoint(read):
                 raise DiagramError(
                     f"block '{rule.owner}' is sampled, and signals on another time base pass through it, "
-                    "which A, B, C and D cannot describe. Make all of it continuous, or all sampled by one clock"
+                    "which A, B, C and D cannot describe. Make it all continuous, or all on one clock"
                 )
             pending += read

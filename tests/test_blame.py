@@ -84,7 +84,7 @@ def test_of_two_blocks_with_one_formula_the_harmful_one_is_named(wires, record, 
         **{"gain": block("Gain", k=3)} if "gain" in wires else {},
     )
     with pytest.raises(bw.SimulationError, match=f"block '{harmful}'"):
-        bw.simulate(d, until=1, record=[record.format(harmful=harmful)], engine="numpy", **solver)
+        bw.simulate(d, until=1, record=[record.format(harmful=harmful)], **solver)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from kit import diagram, equations
+from kit import block, diagram, equations
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 from scipy.special import lambertw
@@ -157,3 +157,23 @@ def test_an_algebraic_loop_in_mixed_units(laws, solution, seed):
 def test_a_loop_has_no_solution_in_any_units(seed):
     with pytest.raises(bw.SimulationError, match="no solution"):
         bw.simulate(loop(["a + 1", "1 - b / 2"], seed)[0], until=1, dt=1, solver="euler")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("between", ["Delay", "Hold"])
+def test_a_late_pulse_through_a_delay_or_a_sampler_chooses_the_basin(between, seed):
+    (small, other), time = drawn_units(seed, 2)
+    d = diagram(
+        "p>between between>k c>beside",
+        p=block("Pulse", start=30 * time, width=3 * time, amplitude=2 * small),
+        between=block("Delay", time=500 * time) if between == "Delay" else block("Hold", period=time),
+        k=equations(
+            "d/dt x = (x - x**3 / size**2 + u) / T",
+            inputs=["u"],
+            parameters={"size": small, "T": time},
+            initial={"x": -small},
+        ),
+        c=block("Constant", value=other),
+        beside=block("Delay", time=time),
+    )
+    assert_allclose(bw.steady_state(d)["k.x"], small, rtol=1e-12)
