@@ -35,7 +35,10 @@ def kept_between(low: Signal, high: Signal, y: Signal, rate: Signal, t: Signal, 
         if limit is not None:
             rate, strays = _limited(y, rate, limit, side, t, gap, initial)
             stops.append((name, strays, {"y": limit}))
-    return {"d/dt y": rate, "on": stops}
+    rules: Rules = {"d/dt y": rate, "on": stops}
+    if stops:
+        rules["bounds y"] = -np.inf if low is None else low, np.inf if high is None else high
+    return rules
 
 
 def _limited(

@@ -48,8 +48,8 @@ def _run(blueprint: Blueprint, settings: Settings) -> Rows:
     else:
         yield (
             "solver",
-            f"{settings.solver.name}, to rtol {settings.rtol:g} and atol {settings.atol:g}"
-            + ("" if settings.is_atol_given else ", or less in small units"),
+            f"{settings.solver.name}, to rtol {settings.rtol:g} "
+            + (f"and atol {settings.atol:g}" if settings.atol else "of each state's own size"),
         )
     yield "engine", settings.engine
     if blueprint.copies > 1:

@@ -33,6 +33,7 @@ class Kind(enum.Enum):
     OUTPUT = "value"
     INITIAL = "state, value"
     DERIVATIVE = "state, rate"
+    BOUNDS = "state, least value, greatest value, which other rules enforce"
     NEXT = "state, value after this tick"
     HOLD = "held output, value at a tick"
     LATCH = "memory, on, off"
@@ -43,7 +44,6 @@ class Kind(enum.Enum):
     QUEUE = "pulse, event, and the rest as for a delay"
     JUMP = "time"
     CHECK = "condition that must hold"
-    SCALE = "a number, known before the run, that may set the size of a state"
     GUESS = "first guess for an algebraic loop, its solution"
 
 

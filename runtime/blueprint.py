@@ -24,14 +24,12 @@ from ..graph.netlist import Netlist
 from ..graph.registry import is_ours
 from ..graph.rules import AT_START, Kind, Rule
 from ..solvers.external import External
-from ..solvers.stepper import Stepper
-from ..solvers.tableau import Tableau
 from . import lowering, tiling
-from .kernel.switches import Switches, expose_switches
+from .kernel.bounds import keep_in_domains
+from .kernel.switches import Switches, expose_switches, watched_formulas
 from .kernel.timeline import Manner, Needs, Timeline
 from .limits import check_model_fits
 from .lowering import calls_python
-from .scales import with_scales
 from .settings import Settings
 
 OPTIONAL_LOWERINGS = [lowering.specialise_products, lowering.tighten_derivatives]
@@ -82,9 +80,7 @@ class Blueprint:
         self.requirements = [rule for rule in whole.of(Kind.CHECK) if is_static(rule.value)]
         self.initial = {rule.target: rule.value for rule in whole.of(Kind.INITIAL)}
 
-        model = expose_switches(whole)
-        if not settings.is_atol_given and _reads_atol(model, settings.solver):
-            model = with_scales(model)
+        model = keep_in_domains(expose_switches(whole))
         for optional in OPTIONAL_LOWERINGS:
             model = optional(model)
         model, self.derived = lowering.hoist_static(model)
@@ -94,6 +90,8 @@ class Blueprint:
             settings.dt is not None and not _needs_solver(model)
         )
         model = lowering.ignore_corners(model) if is_fixed else model
+        if not is_fixed and settings.max_step is None:
+            _check_steps_can_be_chosen(model)
         on_host = isinstance(settings.solver, External) and not is_fixed
         fewest = fewest_split or tiling.FEWEST_SPLIT["fixed" if is_fixed else "adaptive"]
         split = None if on_host else lowering.split_copies(model, is_fixed=is_fixed, fewest=fewest)
@@ -117,6 +115,7 @@ class Blueprint:
         self.manner = Manner(
             settings.solver,
             is_fixed,
+            is_atol_given=settings.atol is not None,
             signals=list(dict.fromkeys(channel.port for channel in self.signals)),
             events=list(dict.fromkeys(channel.port for channel in self.events)),
             interpolates=not (is_fixed and settings.records_on_grid),
@@ -205,15 +204,23 @@ def _holds_users_code(block: Block) -> bool:
     return not is_ours(type(block)) or any(map(callable, block.given.values()))
 
 
-def _reads_atol(model: Model, solver: Stepper) -> bool:
-    is_plain = isinstance(solver, Tableau) and solver.error_order is None
-    return bool(model.of(Kind.DELAY) or (model.of(Kind.DERIVATIVE) and not is_plain))
-
-
 def _needs_solver(model: Model) -> bool:
     """Whether anything happens between instants, where an adaptive solver would have to watch it."""
     conditions = [operand for rule in model.of(Kind.WHEN, Kind.LATCH) for operand in rule.operands]
     return bool(model.of(Kind.DERIVATIVE, Kind.DELAY) or Switches(model, conditions).held)
+
+
+def _check_steps_can_be_chosen(model: Model) -> None:
+    """Nothing tells a variable step how brief a pulse inside an opaque function may be."""
+    watched = watched_formulas(model)
+    moving = model.varying_within_steps(watched)
+    for expr in walk(watched):
+        if expr in moving and calls_python([expr]):
+            raise DiagramError(
+                f"{expr.origin}: its function cannot be traced, so a variable step could jump over whatever "
+                "it does. Set max_step below the length of its briefest feature, or use a fixed step. "
+                'To learn why it cannot be traced, give it call="traced"'
+            )
 
 
 def _with_stop(model: Model, text: str | None) -> Model:

@@ -35,7 +35,8 @@ def blueprint_for(
         settings.engine,
         settings.dt is None,
         settings.stop,
-        settings.is_atol_given,
+        settings.atol is None,
+        settings.max_step is None,
     )
     key = netlist.structure, recording, stepping, tuning, tuple(swept), most_rows, fewest_split
     with _lock:

@@ -21,6 +21,7 @@ from .kernel.timeline import Status
 from .runner import Runner
 from .statistics import limiting_state
 
+RUNS_AWAY = "The solution or its rate may run off to infinity there, or chatter across a jump"
 UNSTABLE = ". If the solver is unstable, shorten dt"
 UNSOLVED = "Check it, or break it with a state or a delay"
 SINGULAR = ". The matrix that it solves with or inverts is singular there"
@@ -59,7 +60,7 @@ def diagnose(runner: Runner) -> tuple[str, float]:
         return f"{suspects.singular}: {message.format(t=when)}{SINGULAR}", time
     if code == COLLAPSED:
         blamed = _blamed(runner, tile, lane, message.format(t=when))
-        return f"{blamed}. The solution or its rate may run off to infinity there", time
+        return f"{blamed}. {RUNS_AWAY}", time
     spoilt = [
         v
         for v in runner.lanes.variables

@@ -11,6 +11,7 @@ import numpy as np
 from ..compiler.expr import Array, Role, Variable
 from ..errors import DiagramError
 from ..graph.netlist import MEMBER, SEED
+from ..solvers.control import UNDERFLOW
 from .blueprint import Blueprint
 from .inputs import Inputs
 from .kernel.timeline import Needs, Status
@@ -159,7 +160,7 @@ class Runner:
             (timeline.span, max(settings.until or 0, until)),
             (timeline.max_step, settings.max_step or np.inf),
             (timeline.system.rtol, settings.rtol),
-            (timeline.system.largest_atol, settings.atol),
+            (timeline.system.atol, settings.atol or UNDERFLOW),
         ):
             self.lanes.tiled(variable)[...] = value
 
@@ -198,11 +199,9 @@ class Runner:
 
     def _larger_needs(self) -> Needs:
         timeline, needs = self.timeline, self.lanes.build.needs
-        tight = {
-            ring.name: 4 * ring.capacity
-            for ring in timeline.rings.all
-            if self.lanes.tiled(ring.was_tight).any()
-        }
+        tight = timeline.rings.enlarged(
+            [r for r in timeline.rings.all if self.lanes.tiled(r.was_tight).any()]
+        )
         is_stiff = timeline.switching is not None and self.lanes.tiled(timeline.switching.is_stiff).any()
         return Needs({**needs.capacities, **tight}, needs.implicit or bool(is_stiff))
 

@@ -29,7 +29,8 @@ class Settings:
     solver: Stepper = SOLVERS["auto"]
     dt: float | None = None
     rtol: float = 1e-6
-    atol: float = 1e-9
+    # With none, each state has a tolerance of its own.
+    atol: float | None = None
     max_step: float | None = None
     record: tuple[str, ...] | None = None
     record_every: float | None = None
@@ -37,8 +38,6 @@ class Settings:
     stop: str | None = None
     seed: int = 0
     engine: str = "compiled"
-    # If not, a diagram in small units gets a smaller one.
-    is_atol_given: bool = False
 
     @staticmethod
     def of(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
@@ -60,7 +59,7 @@ class Settings:
             last = float(checked["record_at"][-1])
             if last > checked.setdefault("until", last) * (1 + ROUNDING) and "record_at" in overrides:
                 raise DiagramError(f"record_at goes on to {last:g}, but the run ends at {checked['until']:g}")
-        settings = Settings(**checked, is_atol_given="atol" in checked)
+        settings = Settings(**checked)
         if settings.solver.error_order is None and settings.dt is None:
             raise DiagramError(f"the solver '{settings.solver.name}' takes fixed steps, so it needs dt")
         return settings

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ..compiler.arithmetic import maximum, minimum, where
 from ..compiler.expr import Expr, Role, Variable
 from ..compiler.program import assign, if_, let
-from .control import scaled_errors
 from .rosenbrock import Rosenbrock
 from .stepper import Proposal, Stepper, System
 from .tableau import DOPRI5
@@ -50,7 +49,7 @@ class Switching(Auto):
         # An implicit step pays only if it is longer than an explicit one by the ratio of their costs.
         wasteful = stiffness < min(1.5 + cost / 6, 1e6) * self.explicit_stiffness
         # A step with hardly any error is not held back by stiffness, and its estimate is only rounding.
-        strained = scaled_errors(system, x, proposal.end, proposal.error or x).largest() > 0.01
+        strained = (abs(proposal.error or x) / system.tolerance.units(x, proposal.end)).largest() > 0.01
         vote = where(stiff, wasteful, strained & (tight | (stiffness > NEAR_THE_LIMIT)))
         votes = where(vote, self.votes + 1, maximum(self.votes - where(stiff, 1, 0.25), 0))
         # Each return doubles the patience, so that trying the other method stays a small share of the work.
@@ -84,8 +83,9 @@ class Switching(Auto):
         with if_(self.is_stiff):
             adopt(Rosenbrock().propose(system, t, x, slope, h))
             # One round of the power method a step keeps track of the fastest rate. Errors seed it.
-            start = (fastest + _unit(error)[0] * 1e-3).kept()
-            turned, rate = _unit(system.jacobian_times(t, x, _unit(start)[0].kept()))
+            units = system.tolerance.units(x, end).kept()
+            start = (fastest + _unit(error / units)[0] * 1e-3).kept()
+            turned, rate = _unit(system.jacobian_times(t, x, (_unit(start)[0] * units).kept()) / units)
             assign(direction.becomes(turned) | {stiffness: h * rate})
         proposal = Proposal(end, error, curve, end_slope, let(~self.is_stiff), stiffness=stiffness)
         proposal.on_acceptance = fastest.becomes(direction)

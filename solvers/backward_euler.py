@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..compiler.arithmetic import maximum, where
+from ..compiler.arithmetic import maximum, minimum, where
 from ..compiler.expr import Expr
-from ..compiler.program import assign, let, while_
+from ..compiler.program import assign, if_, let, while_
 from .stepper import Proposal, Stepper, System
 from .vector import Vector
 
@@ -23,8 +23,14 @@ class BackwardEuler(Stepper):
             residual = (system.derivative(t + h, end) - (end - x) / h).kept()
             # Newton's method forgives a slightly wrong matrix, and round numbers then give no zero pivot.
             step = system.linear_solver(t + h, end, (1 + 2**-24) / h)(residual)
-            scale = abs(end).map(maximum, abs(x)) * system.rtol + system.atol
-            size, done = let(abs(residual).largest()), let((abs(step) / scale).largest() < 1e-3)
+            scale = (abs(end).map(maximum, abs(x)) * system.rtol + system.atol) * 1e-3
+            size, done = let(abs(residual).largest()), let((abs(step) / scale).largest() < 1)
+            # A state that is only rounding never settles beside its own size.
+            with if_(~done & (count >= 3)):
+                misses = (abs(residual) / (system.rounding(t + h, end) * 8 + scale / h)).map(
+                    minimum, abs(step) / scale
+                )
+                assign({done: misses.largest() < 1})
             better = let(done | (size < lowest))
             onward = (end + step).map(lambda ahead, back: where(better, ahead, back), (end + best) / 2)
             assign(

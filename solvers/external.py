@@ -19,6 +19,8 @@ DEGREE = 7
 TIGHTEST = 3e-14
 # A step that is this many times longer than the one asked for may have jumped over what shortened that.
 MOST_AHEAD = 2
+# A solver keeps its `atol`, so it is started afresh once a state's tolerance is off by this factor.
+MOST_DRIFT = 100
 
 
 class HostSystem(Protocol):
@@ -51,25 +53,27 @@ class External(Stepper):
         if band:
             solver = partial(solver, lband=band[0], uband=band[1])
         with_jacobian = "jac" in accepted and not band and host.with_jacobian()
-        settings = (t, h, system.goal, system.longest, system.is_unbroken, system.rtol, system.atol)
+        settings = (t, h, system.goal, system.longest, system.is_unbroken, system.rtol)
+        atol = let(system.tolerance.absolute(x, slope, h).flat())
         length, error, end = Variable("length"), Variable("error"), Variable("end", (x.size,))
         curve = Variable("curve", (DEGREE, x.size))
-        reads = (let(x.flat()), *map(let, settings), *host.needs)
+        reads = (let(x.flat()), atol, *map(let, settings), *host.needs)
         emit(Host(partial(_advance, solver, host, with_jacobian), reads, (length, error, end, curve)))
         errors = x.map(lambda piece: piece * 0 + error)
         return Proposal(x.unflatten(end), errors, [x.unflatten(row) for row in curve], length=length)
 
 
 def _advance(
-    solver_class: Any, host: HostSystem, with_jacobian: bool, frame: Any, x: Array, *given: Array
+    solver_class: Any, host: HostSystem, with_jacobian: bool, frame: Any, x: Array, atol: Array, *given: Array
 ) -> list[Any]:
     """The length, error, end and curve of one proposal. The solver lives on in the frame's notes."""
-    t, h, goal, longest, is_unbroken, rtol, atol = map(float, given[:7])
+    t, h, goal, longest, is_unbroken, rtol = map(float, given[:6])
     notes = frame.notes
     solver, failed = notes.get("solver"), notes.pop("failed", False)
 
     def started(bound: float) -> Any:
-        options: dict[str, Any] = {"rtol": max(rtol, TIGHTEST), "atol": atol, "max_step": longest}
+        options: dict[str, Any] = {"rtol": max(rtol, TIGHTEST), "atol": atol.copy(), "max_step": longest}
+        notes["atol"] = options["atol"]
         if with_jacobian:
             options["jac"] = partial(_jacobian, solver_class, host, frame)
         return stepped(solver_class(partial(host.derivative, frame), t, x.copy(), bound, **options))
@@ -80,7 +84,9 @@ def _advance(
         return solver
 
     try:
-        if not (is_unbroken and _can_go_on(solver, t, goal)):
+        if not (
+            is_unbroken and _can_go_on(solver, t, goal) and _are_alike(atol, notes["atol"], rtol * abs(x))
+        ):
             # After a failure, creep up on the trouble as our own solvers do.
             solver = started(min(t + h, goal) if failed else goal)
         elif t >= solver.t * (1 - 4e-16):
@@ -100,6 +106,11 @@ def _advance(
 
 def _can_go_on(solver: Any, t: float, goal: float) -> bool:
     return solver is not None and solver.t_bound <= goal and (solver.status == "running" or t < solver.t)
+
+
+def _are_alike(wanted: Array, used: Array, relative: Array) -> bool:
+    ratio = (wanted + relative) / (used + relative)
+    return bool(ratio.min() > 1 / MOST_DRIFT and ratio.max() < MOST_DRIFT)
 
 
 def _jacobian(solver_class: Any, host: HostSystem, frame: Any, t: float, x: Array) -> Any:

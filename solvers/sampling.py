@@ -1,6 +1,7 @@
 """Polynomials through samples of a function over one step, whose fractions run from 0 to 1."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -24,3 +25,11 @@ def to_chebyshev(degree: int) -> Array:
     """From the changes since the first sample to the coefficients of T0, T1, ..."""
     angles = np.arccos(2 * nodes(degree) - 1)
     return np.round(np.linalg.inv(np.cos(np.outer(angles, np.arange(degree + 1))))[:, 1:], 15)
+
+
+@functools.cache
+def to_bernstein(degree: int) -> Array:
+    """From the changes since the first sample to those of the Bernstein coefficients since the first."""
+    s, k = nodes(degree)[:, None], np.arange(degree + 1)
+    basis = [math.comb(degree, i) for i in k] * s**k * (1 - s) ** (degree - k)
+    return np.round(np.linalg.inv(basis)[1:, 1:], 15)

@@ -14,17 +14,32 @@ if TYPE_CHECKING:
     from .external import HostSystem
 
 
+class Tolerance(Protocol):
+    def units(self, x: Vector, end: Vector) -> Vector:
+        """About the error that each state may have after a step from x to `end`, so that states compare."""
+
+    def absolute(self, x: Vector, slope: Vector, h: Expr) -> Vector:
+        """An `atol` for each state, for a solver that has its own control and starts from x."""
+
+
 class System(Protocol):
     """dx/dt = f(t, x), with switches and sampled outputs held. Its methods return traced values."""
 
     rtol: Variable
+    # Next to nothing, unless the user gave it.
     atol: Variable
     # The next instant, the longest step allowed, and whether f is the same as in the last step.
     goal: Variable
     longest: Variable
     is_unbroken: Variable
 
+    @property
+    def tolerance(self) -> Tolerance: ...
+
     def derivative(self, t: Expr, x: Vector) -> Vector: ...
+
+    def rounding(self, t: Expr, x: Vector) -> Vector:
+        """About how much of f is rounding."""
 
     def time_derivative(self, t: Expr, x: Vector) -> Vector | None:
         """df/dt at fixed x, or None if f does not read t."""

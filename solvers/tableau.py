@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.arithmetic import apply, maximum, multiply_add
+from ..compiler.arithmetic import apply, maximum, multiply_add, where
 from ..compiler.expr import Array, Expr
 from ..errors import DiagramError
 from .stepper import Proposal, Stepper, System
@@ -94,10 +94,12 @@ class Tableau(Stepper):
             proposal.error = combination(np.subtract(self.b, self.embedded), slopes) * h
         if len(self.a) > 1 and np.isclose(sum(self.a[-1]), sum(self.a[-2])):
             # Two slopes at one time give the fastest rate for free (Hairer and Wanner, section IV.2).
-            apart, turned = points[-1] - points[-2], slopes[-1] - slopes[-2]
-            proposal.stiffness = h * apply(
-                "sqrt", (turned * turned).total() / maximum((apart * apart).total(), 1e-300)
-            )
+            weights = system.tolerance.units(x, proposal.end).map(np.reciprocal).kept()
+            apart, turned = (points[-1] - points[-2]) * weights, (slopes[-1] - slopes[-2]) * h * weights
+            lengths = [apply("sqrt", (v * v).total()) for v in (apart, turned)]
+            # What grows is not stiff, and beside its own size a state that starts from nothing grows fast.
+            grows = (apart * turned).total() > 0.5 * lengths[0] * lengths[1]
+            proposal.stiffness = where(grows, 0, lengths[1] / maximum(lengths[0], 1e-150))
         return proposal
 
 

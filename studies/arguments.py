@@ -1,7 +1,6 @@
 """Checks of the arguments that several studies take."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ..errors import DiagramError
@@ -16,8 +15,9 @@ def whole_number(value: Any) -> int:
     return int(Count().convert(value))
 
 
-def tightened(diagram: Diagram, overrides: Mapping[str, Any], *, rtol: float, atol: float) -> Settings:
-    """The diagram's settings, with tolerances no looser than these unless the caller gives them."""
+def tightened(diagram: Diagram, overrides: Mapping[str, Any], *, rtol: float) -> Settings:
+    """The diagram's settings, with tolerances tightened to `rtol`, unless the caller gives them."""
     own = Settings.of(diagram.run, overrides)
-    tight = Settings.of(diagram.run, {"rtol": min(rtol, own.rtol), "atol": min(atol, own.atol), **overrides})
-    return replace(tight, is_atol_given=own.is_atol_given)
+    factor = min(rtol / own.rtol, 1)
+    tight = {"rtol": min(rtol, own.rtol), "atol": own.atol and own.atol * factor}
+    return Settings.of(diagram.run, {**tight, **overrides})

@@ -54,10 +54,9 @@ class Problem:
         with within("t"):
             times, self.rows = _instants(real_array(t))
         recording = {"record": list(data), "record_at": times, "record_every": None, "until": times[-1]}
-        # Differences between runs need more digits than a plot does, of small signals too.
-        smallest = min(np.fmax.reduce(abs(values), None, initial=0) or 1 for values in data.values())
+        # Differences between runs need more digits than a plot does.
         given = {"stop": None, **overrides, **recording}
-        settings = tightened(diagram, given, rtol=1e-9, atol=1e-12 * min(float(smallest), 1))
+        settings = tightened(diagram, given, rtol=1e-9)
         netlist = flatten(diagram, settings.dt, guesses)
         for name in guesses:
             if not netlist.is_plain_number(name):

@@ -81,7 +81,7 @@ def steady_state(
     with within(diagram.source), np.errstate(all="ignore"):
         # A fixed step would take for ever to reach a slow rest, and a small state may choose the basin.
         own = {"solver": "auto", "record_at": None, "until": 0}
-        chosen = tightened(diagram, own | settings, rtol=1e-6, atol=1e-12)
+        chosen = tightened(diagram, own | settings, rtol=1e-6)
         netlist = flatten(diagram, chosen.dt)
         with within("t"):
             time = FAR_FUTURE if t is None else as_time(t, may_be_zero=True)

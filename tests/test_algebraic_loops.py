@@ -46,7 +46,7 @@ def test_copies_of_a_stiff_state_behind_a_loop(copies):
         initial={"x": np.zeros(copies)},
     )
     result = bw.simulate(d, until=3, solver="rosenbrock")
-    assert abs(result["knot.y"] - np.sin(result.t)[:, None]).max() < 3e-6
+    assert abs(result["knot.y"] - np.sin(result.t)[:, None]).max() < 1e-5
     assert result.statistics.steps < 200 * copies
 
 

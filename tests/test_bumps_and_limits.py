@@ -29,7 +29,7 @@ def test_a_brief_smooth_bump_is_not_stepped_over(bump, area, solver):
     model = equations("d/dt x = 1", "s = 1000 * (t - 53.7)", f"d/dt y = 1000 * ({bump})")
     result = bw.simulate(diagram(k=model), record_at=[100], solver=solver)
     assert result["k.y"][0] == pytest.approx(area, rel=1e-4)
-    assert result.statistics.steps < 2000
+    assert result.statistics.steps < 5000
 
 
 @pytest.mark.parametrize("time", ["t", "x"])

@@ -135,7 +135,7 @@ def test_a_host_call_in_feedback(solver):
         return np.array([speed, -float(position)])
 
     d = diagram("f>state state>f", f=Function(spring, call="host"), state=Integrator([1, 0]))
-    result = bw.simulate(d, until=1, dt=0.05, solver=solver)
+    result = bw.simulate(d, until=1, dt=0.05, max_step=0.5, solver=solver)
     assert_allclose(result["state.y"][:, 0], np.cos(result.t), atol=1e-5)
 
 

@@ -256,17 +256,18 @@ def test_ctrl_c_keeps_the_recording_and_the_simulation(monkeypatch, owner, metho
 
 
 def test_ctrl_c_inside_a_block_of_python_stops_it_at_once():
-    calls = []
+    calls, is_running = [], []
 
     def slow(x):
         calls.append(float(x))
-        if calls[-1] == 50 and calls.count(50) == 1:
+        if is_running and calls[-1] == 50 and calls.count(50) == 1:
             signal.raise_signal(signal.SIGINT)
         return 2 * calls[-1]
 
     d = diagram(time=block("Time"))
-    d.add("twice", bw.blocks.Function(function=slow, shape=()), x="time")
+    d.add("twice", bw.blocks.Function(function=slow, shape=(), call="host"), x="time")
     simulation = bw.Simulation(d, dt=1, until=100)
+    is_running.append(True)
     with pytest.raises(KeyboardInterrupt):
         simulation.run()
     assert max(calls) == 50

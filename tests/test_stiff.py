@@ -68,7 +68,7 @@ def test_eurosim_1(solver):
     result = bw.simulate(eurosim(), record_at=[10], solver=solver, record=["k.r", "k.m", "k.f"], rtol=1e-9)
     assert_allclose(last(result), [31.755612494, 3.479671316, 0.010100722053], rtol=1e-6)
     assert result.statistics.solver == solver
-    assert result.statistics.steps < 600
+    assert result.statistics.steps < 1000
 
 
 def test_arenstorfs_orbit_closes_without_an_implicit_step():

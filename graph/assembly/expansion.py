@@ -14,7 +14,7 @@ from ..rules import AT_START, HELD, RESTART, Kind, Rule
 from .controls import fitted_to, frozen_unless, stopwatch
 from .placeholders import NOW, placeholder
 
-_ASSIGNMENTS = (Kind.DERIVATIVE, Kind.NEXT, Kind.RESET, Kind.INITIAL)
+_ASSIGNMENTS = (Kind.DERIVATIVE, Kind.BOUNDS, Kind.NEXT, Kind.RESET, Kind.INITIAL)
 
 
 class Expansion:

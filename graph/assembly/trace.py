@@ -179,6 +179,8 @@ class _Tracer:
                     self._add_resets(label, cast(event, float), resets)
             elif word == "on":
                 handlers.append((name, value))
+            elif word == "bounds":
+                self._add(Kind.BOUNDS, name, self._state(name), *(cast(limit, float) for limit in value))
             elif key == "lands on":
                 self._add(Kind.JUMP, key, cast(value, float))
             elif key == "requires":

@@ -4,25 +4,24 @@ Each switch's margin is fitted by a polynomial over the step. A poor fit shorten
 large error would, so no brief crossing can hide between the samples.
 """
 
-from collections.abc import Sequence
-from functools import reduce
-
 import numpy as np
 
 from ...compiler.arithmetic import apply, maximum, minimum, where
 from ...compiler.expr import Array, Expr, Role, Variable, constant
 from ...compiler.program import assign, if_, let, while_
 from ...solvers import Vector
-from ...solvers.sampling import nodes, to_chebyshev
+from ...solvers.control import UNDERFLOW
+from ...solvers.sampling import nodes
 from ...solvers.vector import combination, horner
+from .fits import Fit, packed
 from .step import Step
-from .system import LARGE, System
+from .system import System
 
 DEGREE = 6
 # A fraction of a step across which nothing worth finding can happen and be undone.
 NEGLIGIBLE = 1e-9
-# The fit and the search are long, and are written once for each piece.
-MOST_APART = 4
+# A step's error may move a margin by this many times `rtol` of its distance from 0.
+CREEP = 1000
 
 _CHEBYSHEV = [np.polynomial.Chebyshev.basis(k, domain=(0, 1)) for k in range(1, DEGREE + 1)]
 
@@ -33,32 +32,15 @@ def _derivative_weights(order: int) -> Array:
     return np.array([np.pad(row, (0, DEGREE))[: DEGREE + 1 - order] for row in powers]).T
 
 
-class Fit:
-    """Chebyshev coefficients through samples at the `nodes` of a step."""
-
-    def __init__(self, samples: Sequence[Vector]) -> None:
-        changes = [(sample - samples[0]).kept() for sample in samples[1:]]
-        mean, *self.terms = (combination(row, changes).kept() for row in to_chebyshev(DEGREE))
-        self.mean = samples[0] + mean
-        self.swing = reduce(Vector.__add__, map(abs, self.terms))
-        self.error = abs(self.terms[-1]) + abs(self.terms[-2])
-
-
-def _packed(margins: Sequence[Expr]) -> Vector:
-    small = [margin for margin in margins if margin.size < LARGE]
-    if len(small) <= MOST_APART:
-        return Vector(margins)
-    return Vector([*(margin for margin in margins if margin.size >= LARGE), Vector(small).flat()])
-
-
 class Crossings:
     def __init__(self, system: System) -> None:
         self.system = system
-        margins, sizes = map(_packed, zip(*system.switches.margins(), strict=True))
+        margins = packed(system.switches.margins())
         self._probe = system.function([system.switches.flipped(), *margins])
-        self._sizes = system.function(sizes.pieces)
+        self._sizes = system.term_sizes(margins.pieces)
         # How far past zero the last crossing went, and how many crossings in a row have been idle.
         self.overshoot, self.idle = (Variable(n, role=Role.STATE) for n in ("overshoot", "idle crossings"))
+        self.widest = margins.variables("widest swing", Role.STATE)
 
     def _at(self, step: Step, fraction: Expr | float) -> tuple[Expr, Vector]:
         flipped, *margins = self._probe(*step.at(fraction))
@@ -67,14 +49,28 @@ class Crossings:
     def survey(self, step: Step) -> Expr:
         """Fit the margins, and return the fit's error as a share of what it is allowed."""
         flips, samples = zip(*(self._at(step, fraction) for fraction in nodes(DEGREE)), strict=True)
-        self.first, self.flipped_at_end, self.fit = samples[0], flips[-1], Fit(samples)
+        self.first, self.last, self.flipped_at_end, self.fit = (
+            samples[0],
+            samples[-1],
+            flips[-1],
+            Fit(samples),
+        )
         clearance = (self.fit.mean - self.fit.swing).kept()
         # A margin that is infinite or NaN fails every comparison here, and is judged by the step's end alone.
         self.near = let((self.fit.error * 2 - clearance).map(lambda excess: excess >= 0).total() > 0)
         self.sizes = Vector(self._sizes(*step.at(0)))
-        noise = self.sizes * 1e-12 + self.system.atol
-        allowed = clearance.map(maximum, 0) / 4 + self.fit.swing * 1e-4 + noise
-        return (self.fit.error / allowed).map(lambda share: where(share > 0, share, 0)).largest()
+        self.noise = self.sizes * 1e-12 + UNDERFLOW
+        return _largest(self.fit.error / (clearance.map(maximum, 0) / 4 + self.fit.swing * 1e-4 + self.noise))
+
+    def creep(self, step: Step, error: Vector) -> Expr:
+        """The states' `error` as a share of what is allowed where a margin creeps up on 0.
+
+        There, an error that is small beside the states could still flip the switch, or move its time far.
+        """
+        _, *moved = self._probe(step.end_time, step.proposal.end + error)
+        distance = abs(self.first).map(maximum, abs(self.last))
+        allowed = distance * minimum(CREEP * self.system.rtol, 0.1) + self.noise
+        return _largest(abs(Vector(moved) - self.last) / allowed)
 
     def locate(self, step: Step) -> tuple[Expr, Expr]:
         """The fraction of the step just past the first crossing, or 1, and the number of that switch, or 0.
@@ -118,9 +114,10 @@ class Crossings:
         """Count the crossings in a row that get nowhere, and return whether there are too many.
 
         One gets nowhere if it takes next to no time, or if its margin only undoes the last overshoot,
-        as that of a sliding switch does.
+        as that of a sliding switch does. So does a quick one whose margin has all but ceased to swing, as
+        when a relay closes in on its set point and switches ever faster.
         """
-        idle = let(0.0)
+        idle, self.is_stuck = let(0.0), let(False)
         with if_(crossed > 0):
             middle, end = (self._at(step, step.taken * part)[1] for part in (0.5, 1))
             slides = middle.map(
@@ -131,10 +128,23 @@ class Crossings:
                 self.sizes,
             )
             at_once = step.taken * step.h < 1e-12 * maximum(step.start, step.h)
+            is_quick = step.taken * step.h < 1e-6 * step.start
+            swing = abs(self.first).map(maximum, abs(middle)).kept()
+            has_faded = end.map(
+                lambda last, now, widest: (last <= 0) & (now < 1e-9 * widest), swing, self.widest
+            )
+            self.widest.assign(self.widest.map(lambda old, new: where(new > old, new, old), swing))
             overshoot = end.map(lambda last: where((last < 0) & (last > -np.inf), -last, 0)).largest()
-            assign({idle: where(at_once | (slides.total() > 0), self.idle + 1, 0), self.overshoot: overshoot})
+            assign({self.is_stuck: at_once | (slides.total() > 0)})
+            is_idle = self.is_stuck | (is_quick & (has_faded.total() > 0))
+            assign({idle: where(is_idle, self.idle + 1, 0), self.overshoot: overshoot})
         assign({self.idle: idle})
-        return self.idle > 200 + 4 * sum(switch.size for switch in self.system.switches.held)
+        return self.idle > 200 + 4 * self.system.switches.size
+
+
+def _largest(shares: Vector) -> Expr:
+    """Without those that are NaN."""
+    return shares.map(lambda share: where(share > 0, share, 0)).largest()
 
 
 def _minus_safe_advance(margin: Expr, slope: Expr, curvature: Expr) -> Expr:

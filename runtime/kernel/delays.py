@@ -19,8 +19,9 @@ from ...graph.rules import Kind
 from ...solvers import Vector
 from ...solvers.sampling import nodes, to_powers
 from ...solvers.vector import combination
-from .crossings import Fit
 from .faults import Faults
+from .fits import Fit
+from .floors import SHARE
 from .history import MOST_SPANNED, History, timing_of
 from .rings import Rings
 from .step import Step
@@ -50,17 +51,27 @@ class Delays:
             for slot, reads in _feeders(model).items()
         }
 
+        # The formulas that read a history.
+        self.outputs: list[Expr] = []
+
         def read(_: Expr, expr: Expr) -> Expr:
             if expr.op not in ("history", "history slope"):
                 return expr
             slot, time, *rest = expr.args
             output = by_slot[slot].output(time, *rest, is_fixed=is_fixed)
             seeds = {time: constant(0), self.t: constant(1)}
-            return output if expr.op == "history" else or_zero(tangents([output], seeds)[0], output)
+            is_slope = expr.op == "history slope"
+            self.outputs.append(or_zero(tangents([output], seeds)[0], output) if is_slope else output)
+            return self.outputs[-1]
 
         self.model = model.rewritten(Rewriter(visit=read)) if self.lines else model
         self.rules = dict(zip(self.lines, self.model.of(Kind.DELAY), strict=True))
         self.inputs = [rule.input for rule in self.rules.values()]
+        self.peaks = Vector(
+            Variable(f"{rule.target.name} peak", rule.input.shape, role=Role.STATE)
+            for rule in self.rules.values()
+        )
+        self.on_acceptance: dict[Variable, Expr] = {}
         self.times = {line: timing_of(rule).time for line, rule in self.rules.items()}
         self.was_break, self.was_crossing = (
             Variable(name, (), bool, Role.STATE) for name in ("was a break", "was a crossing")
@@ -171,7 +182,9 @@ class Delays:
             # Where the step is longer than the delay, it has read the last polynomial beyond its end.
             miss = abs(self._extrapolated(line, step.end_time) - actual)
             misses.append(where(is_due(step.end_time, step.start + time) | ~line.runs, 0, miss))
-        allowed = (abs(fit.mean) + fit.swing) * system.rtol + system.atol
+        size, noise = abs(fit.mean) + fit.swing, Vector(system.term_sizes(self.inputs)(*step.at(0))) * 1e-14
+        allowed = size.map(maximum, self.peaks * SHARE) * system.rtol + noise + system.atol
+        self.on_acceptance = self.peaks.becomes(self.peaks.map(maximum, abs(self.samples[0])))
         return ((fit.error + Vector(misses)) / allowed).largest()
 
     def _extrapolated(self, line: History, time: Expr) -> Expr:
@@ -216,12 +229,12 @@ class Delays:
 
 
 def _feeders(model: Model) -> dict[Variable, set[Variable]]:
-    """For each delay, the variables that move its input with no tick or reset between."""
-    feeders = {rule.target: set[Variable]() for rule in model.of(Kind.DELAY)}
-    moving = model.of(Kind.DERIVATIVE, Kind.DELAY, Kind.LATCH) if feeders else []
+    """For each delay, the variables that move its input at once: with no tick, reset or delay between."""
+    feeders = {rule.target: set(variables_in(rule.operands[1:])) for rule in model.of(Kind.DELAY)}
+    moving = model.of(Kind.DERIVATIVE, Kind.LATCH) if feeders else []
     reads = {rule.target: set(variables_in(rule.operands[1:])) for rule in moving}
-    for slot, found in feeders.items():
-        latest = {slot}
+    for found in feeders.values():
+        latest = set(found)
         while latest := {v for reader in latest for v in reads.get(reader, ())} - found:
             found |= latest
     return feeders

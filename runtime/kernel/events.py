@@ -15,6 +15,7 @@ from ...compiler.rewrite import substitute
 from ...compiler.routines.spikes import as_increment
 from ...graph.model import Model
 from ...graph.rules import AT_START, Kind, Rule
+from .bounds import StillBounds
 from .faults import Faults, keeps_non_finite
 from .pulses import Arriving, Pulses, any_of
 from .queues import Queue
@@ -27,7 +28,8 @@ MOST_ROUNDS = 1000
 def pile_up(origin: str | None) -> str:
     return (
         f"{origin or 'the diagram'}: events pile up without end at t = {{t}}. "
-        "Give a sliding switch some hysteresis with latch(), or give a bounce a state of rest"
+        "Give a sliding switch some hysteresis, with latch() or a Relay whose low is below its high, "
+        "or give a bounce a state of rest"
     )
 
 
@@ -48,6 +50,7 @@ class Events:
         publish: Callable[[Arriving], None],
     ) -> None:
         self.model, self.faults, self.publish = model, faults, publish
+        self.bounds = StillBounds(model)
         self.resets, self.emits = model.of(Kind.RESET), model.of(Kind.EMIT)
         self.latches, self.latches_loop = _in_order(model.of(Kind.LATCH))
 
@@ -106,11 +109,11 @@ class Events:
         )
         before = [let(rule.target) for rule in latches if self.latches_loop]
         for rule in latches:
-            memory, on, off = map(self.in_round, rule.operands)
+            memory, on, off = map(self.in_round, self.bounds.seen_by(rule).operands)
             assign({rule.target: on | (memory & ~off)})
         pulses, memories = {}, {}
         for rule in whens:
-            _, memory, *enabled, holds = map(self.in_round, rule.operands)
+            _, memory, *enabled, holds = map(self.in_round, self.bounds.seen_by(rule).operands)
             # Memory starts false, so it means "was true" for an event that may fire at the start.
             fires, kept = (holds & ~memory, holds) if rule.name == AT_START else (holds & memory, ~holds)
             pulses[rule.target], memories[rule.memory] = reduce(and_, enabled, fires), kept

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...compiler.arithmetic import cast, clip, where
-from ...compiler.expr import Array, Expr, Role, Variable
+from ...compiler.expr import Array, Expr, Role, Variable, constant
 from ...compiler.movement import join, take_rows
 from ...compiler.program import Append, Assign, assign, emit, if_, let, put, while_
 from ...graph.primitives import is_due
+from .detail import Detail
 from .faults import Faults
 from .pulses import Arriving, any_of
 from .step import Step
@@ -115,21 +116,33 @@ class Recorder:
         self._write(self.next_time, list(map(view, self.signals.values())), faults, was_wanted=True)
 
     def inside(
-        self, step: Step, system: System, view: Callable[[Expr], Expr], faults: Faults, *, before_end: Expr
+        self,
+        step: Step,
+        system: System,
+        view: Callable[[Expr], Expr],
+        faults: Faults,
+        detail: Detail | None,
+        *,
+        before_end: Expr,
     ) -> Expr:
-        """Record the wanted times inside a step, and with `before_end` the last moment of it.
+        """Record the wanted times inside a step, any `detail`, and with `before_end` the last moment of it.
 
         Returns whether there was room. If not, the step is taken again once there is.
         """
         values_at = system.function([view(formula) for formula in self.signals.values()])
         stop, pending = let(step.stop_time), let(before_end)
-        behind = ~is_due(stop, self.next_time)
+        is_listed, last = ~is_due(stop, self.next_time), stop * (1 - 2.0**-53)
+        behind = is_listed | (detail.shown < last) if detail else is_listed
         with while_((behind & self.has_rows) | (pending & ~behind)):
-            wanted = let(behind)
-            time = let(where(wanted, self.next_time, stop * (1 - 2.0**-53)))
-            fraction = clip((time - step.start) / step.h, 0, step.taken)
-            self._write(time, values_at(*step.at(fraction)), faults, was_wanted=wanted)
-            assign({pending: pending & wanted})
+            wanted = let(is_listed)
+            time, is_extra = let(where(wanted, self.next_time, last)), constant(False)
+            if detail:
+                is_extra = let(detail.advance(step, time))
+                assign({wanted: wanted & ~is_extra, time: where(is_extra, detail.shown, time)})
+            with if_(wanted | is_extra | pending if detail else True):
+                fraction = clip((time - step.start) / step.h, 0, step.taken)
+                self._write(time, values_at(*step.at(fraction)), faults, was_wanted=wanted)
+            assign({pending: pending & (wanted | is_extra)})
         return ~behind
 
     def publish(self, now: Expr, arriving: Arriving) -> None:

@@ -1,6 +1,6 @@
 """Ring buffers for the past. The host enlarges one that is about to lose what is still needed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,12 +11,15 @@ from ...compiler.movement import take_rows, transpose
 from ...compiler.overloads.indexing import bisect
 from ...compiler.program import assign, if_, let, put, while_
 
+# A ring of more numbers than this grows only when it must.
+MOST_GROWN_ALONG = 2**17
+
 
 class Ring:
     """Entry i is in row i % capacity. With a `shape`, each element has a ring of its own."""
 
-    def __init__(self, name: str, capacity: int, shape: Shape = ()) -> None:
-        self.name, self.capacity, self.shape = name, capacity, shape
+    def __init__(self, name: str, capacity: int, row_size: int, shape: Shape = ()) -> None:
+        self.name, self.capacity, self.row_size, self.shape = name, capacity, row_size, shape
         self.count = Variable(f"{name} count", shape, int, Role.STATE)
         # The first entry that has not been overwritten. Growing does not bring the earlier ones back.
         self.oldest = Variable(f"{name} oldest", shape, int, Role.STATE)
@@ -81,5 +84,11 @@ class Rings:
 
     def add(self, name: str, row_size: int, shape: Shape = ()) -> Ring:
         modest = 1 << min(max(17 - row_size.bit_length(), 3), 12)
-        self.all.append(Ring(name, self.capacities.get(name, modest), shape))
+        self.all.append(Ring(name, self.capacities.get(name, modest), row_size, shape))
         return self.all[-1]
+
+    def enlarged(self, tight: Collection[Ring]) -> dict[str, int]:
+        """New capacities. Each change means compiling again, so small rings grow with the tight ones."""
+        size = min(max((ring.capacity * ring.row_size for ring in tight), default=0), MOST_GROWN_ALONG)
+        growing = (ring for ring in self.all if ring in tight or ring.capacity * ring.row_size <= size)
+        return {ring.name: 4 * ring.capacity for ring in growing}

@@ -16,6 +16,7 @@ class Step:
     h: Expr
     end_time: Expr
     x: Vector
+    slope: Vector
     proposal: Proposal
     taken: Expr = field(default_factory=lambda: constant(1))
     # Whether signals may jump at its end.

@@ -14,17 +14,24 @@ from ...compiler.movement import take_rows
 from ...compiler.program import assign, if_, let
 from ...graph.primitives import ROUNDING, is_due
 from ...solvers import Proposal, Stepper, Vector
-from ...solvers.control import first_step, scaled_errors, step_factor
+from ...solvers.control import UNDERFLOW, first_step, step_factor
 from ...solvers.stepper import proposed
-from .bumps import Bumps
+from .corners import OVERSHOOT
 from .crossings import Crossings
 from .delays import Delays
 from .events import pile_up
 from .faults import COLLAPSED, Faults
+from .floors import Standing
+from .resolution import Resolution
 from .step import Step
 from .system import System
 
 DIVERGED = "the solver's Newton iteration failed at t = {t}"
+# A step that is this share of the time is no longer held to fits, since none can follow a jump or a pole.
+SHORTEST = 1e-12
+# A run has stalled if so many attempts move its time on by less than this share. An upswing that reaches its
+# reset in steps too short to move the time at all needs far fewer, even to get from 1 to overflow.
+MOST_STALLS, LEAST_PROGRESS = 20_000, 1e-7
 
 
 def _counter(name: str) -> Variable:
@@ -51,6 +58,9 @@ class Stepping:
         self.strain = system.x.variables("strain", Role.STATE)
         # What to assign when something other than the solver has changed the state or the equations.
         self.on_disturbance: dict[Variable, bool] = {}
+
+    def forget(self) -> None:
+        """The host has changed something, so the sizes of the past are no guide."""
 
     def _propose(self, x: Vector, slope: Vector, h: Expr) -> Proposal:
         if not x.pieces:
@@ -87,7 +97,7 @@ class FixedStepping(Stepping):
         self.system.switches.hold()
         x = self.system.present()
         slope = self.system.derivative(self.now, x)
-        step = Step(self.now, h, goal, x, self._propose(x, slope, h))
+        step = Step(self.now, h, goal, x, slope, self._propose(x, slope, h))
         if step.proposal.converged is not True:
             self._give_up(~as_expr(step.proposal.converged), self.faults.number(DIVERGED), x, slope)
         self.delays.sample(self.system, step)
@@ -109,24 +119,23 @@ class AdaptiveStepping(Stepping):
         system: System,
         delays: Delays,
         faults: Faults,
-        bumps: Bumps,
+        resolution: Resolution,
         span: Expr,
         max_step: Expr,
     ) -> None:
         super().__init__(stepper, system, delays, faults)
         self.span, self.crossings = span, Crossings(system) if system.switches.held else None
-        self.bumps, self.next_h = bumps, _counter("next step")
+        self.resolution, self.next_h = resolution, _counter("next step")
+        # The length to which a corner has cut the next attempt, or 0.
+        self.cut = _counter("cut step")
+        self.stalls, self.stalled_at = _counter("stalled attempts"), _counter("stalled at")
         self.slope = system.x.variables("slope", Role.STATE)
         self.knows_slope, self.is_unbroken, self.was_rejected = (
             Variable(name, (), bool, Role.STATE) for name in ("knows slope", "is unbroken", "was rejected")
         )
         self.on_disturbance = {self.knows_slope: False, self.is_unbroken: False}
         self.tallies.extend(self.strain)
-
-        # Error control cannot see a bump in a forcing function or a margin that it steps right over.
-        forced = self.crossings or system.reads_time([*system.rates, *delays.inputs])
-        self.longest = where(max_step < np.inf, max_step, span / 50) if forced else max_step
-        self.longest = minimum(self.longest, delays.longest_step(span * 1e-4))
+        self.longest = minimum(max_step, delays.longest_step(span * 1e-4))
 
     @contextmanager
     def step(self, goal: Expr) -> Iterator[Step]:
@@ -137,46 +146,86 @@ class AdaptiveStepping(Stepping):
         with if_(~self.knows_slope):
             assign(self.slope.becomes(system.derivative(now, x)) | {self.knows_slope: True})
         with if_(self.next_h == 0):
-            assign({self.next_h: minimum(first_step(system, x, self.slope), self.span * 1e-3)})
+            assign({self.next_h: first_step(system, x, self.slope, self.span)})
         assign(
-            {system.goal: goal, system.longest: self.longest, system.is_unbroken: self.is_unbroken},
+            {system.goal: goal, system.longest: self.longest, system.is_unbroken: self.is_unbroken}
+            | {system.has_solver: False},
             fresh=True,
         )
         # Stretching a little saves a sliver of a step before the goal.
-        lands = now + minimum(1.05 * self.next_h, system.longest) >= system.goal * (1 - ROUNDING)
-        h: Expr = let(where(lands, system.goal - now, minimum(self.next_h, system.longest)))
+        longest = where(self.cut > 0, minimum(self.cut, system.longest), system.longest)
+        lands = now + minimum(1.05 * self.next_h, longest) >= system.goal * (1 - ROUNDING)
+        h: Expr = let(where(lands, system.goal - now, minimum(self.next_h, longest)))
         proposal = self._propose(x, self.slope, h)
         if proposal.length is not None:
             h = proposal.length
         lands = let(now + h >= system.goal * (1 - ROUNDING))
-        step = Step(now, h, let(where(lands, system.goal, now + h)), x, proposal)
+        step = Step(now, h, let(where(lands, system.goal, now + h)), x, self.slope, proposal)
 
-        assert proposal.error is not None
-        self.errors = scaled_errors(system, x, proposal.end, proposal.error).kept()
-        error = let(
-            where(proposal.converged, maximum(self.errors.largest(), self._fitting_error(step)), np.inf)
-        )
+        error, aim = self._judge(step)
         self.factor = let(step_factor(error, self.stepper.error_order or 1))
-        with if_(error <= 1):
+        is_accepted = let((error <= 1) & (aim == 1))
+        with if_(is_accepted):
             self.crossed = constant(0, int)
             if self.crossings:
                 step.taken, self.crossed = self.crossings.locate(step)
             step.ends_in_break = lands | (self.crossed > 0)
             yield step
-        with if_(~(error <= 1)):
-            rejections = self.counts["rejections"]
-            assign({self.next_h: h * self.factor, self.was_rejected: True, rejections: rejections + 1})
-        self._give_up(self.next_h < maximum(now * 2 * ROUNDING, 1e-290), COLLAPSED, x, self.slope)
+        with if_(~is_accepted):
+            self._reject(step, aim)
+        self._give_up(self._has_collapsed(), COLLAPSED, x, self.slope)
 
-    def _fitting_error(self, step: Step) -> Expr:
+    def forget(self) -> None:
+        self.system.tolerance.forget()
+        assign(dict.fromkeys(self.delays.peaks, 0))
+
+    def _has_collapsed(self) -> Expr:
+        """A step that is too short to move the time can still take the states on, as far as a crossing."""
+        has_moved = self.now > self.stalled_at * (1 + LEAST_PROGRESS)
+        stalls, since = where(has_moved, 0, self.stalls + 1), where(has_moved, self.now, self.stalled_at)
+        assign({self.stalls: stalls, self.stalled_at: since})
+        least = UNDERFLOW if self.crossings else maximum(self.now * 2 * ROUNDING, UNDERFLOW)
+        return (self.next_h < least) | (self.stalls > MOST_STALLS + 4 * self.system.switches.size)
+
+    def _judge(self, step: Step) -> tuple[Expr, Expr]:
+        """The error as a share of what is allowed, and the fraction at which corners should end the step."""
+        proposal, order = step.proposal, (self.stepper.error_order or 1) + 1
+        assert proposal.error is not None
+        is_shortest = let(step.h <= SHORTEST * maximum(step.start, 1e-7 * self.span))
+        too_long, corners = self.resolution.survey(step.at)
+        self.corners = corners
+        too_long = let(where(is_shortest, 0, too_long))
+        misfit = too_long**order
         self.delays.sample(self.system, step)
-        error = self.bumps.error(step, self.stepper.error_order or 1)
         if self.delays.lines:
-            error = maximum(error, self.delays.error(self.system, step))
+            misfit = maximum(misfit, self.delays.error(self.system, step))
         if self.crossings:
-            error = maximum(error, self.crossings.survey(step))
-        # No polynomial fits across a pole, so there comes a point to step over one.
-        return where(step.h > 1e-10 * maximum(step.start, 1e-3 * self.span), error, 0 * error)
+            misfit = maximum(misfit, self.crossings.survey(step))
+        misfit = let(where(is_shortest, 0 * misfit, misfit))
+        # A state that starts from nothing at a corner does not grow as a power of time.
+        coarseness = where((corners.most == 1) & (corners.first == 1) & ~corners.is_rough, too_long, np.inf)
+        self.errors, counted = self.system.tolerance.judge(
+            step,
+            proposal.error,
+            Standing((coarseness <= 1) & (misfit <= 1), coarseness, is_shortest, corners.is_rough),
+        )
+        if self.crossings:
+            misfit = maximum(misfit, where(is_shortest, 0, self.crossings.creep(step, counted)))
+        error = let(where(proposal.converged, maximum(self.errors.largest(), misfit), np.inf))
+        # If even so small an overshoot is too much, the next attempt stays short of the corner.
+        is_there = corners.first > 1 - 3 * OVERSHOOT
+        beside = corners.first * where(is_there, 1 - OVERSHOOT, 1 + OVERSHOOT)
+        at_corner = where((corners.first == 1) | (is_there & (error <= 1)), 1, beside)
+        aim = minimum(corners.most, at_corner)
+        # The samples of a step that is far too long say nothing of its corners.
+        return error, let(where(is_shortest | (too_long > 1) | ~(error < np.inf), 1, aim))
+
+    def _reject(self, step: Step, aim: Expr) -> None:
+        """A corner says nothing against the length that was planned."""
+        cut, next_h = where(aim < 1, step.h * aim, 0), where(aim < 1, self.next_h, step.h * self.factor)
+        rejections = self.counts["rejections"]
+        changes = {self.next_h: next_h, self.cut: cut, self.was_rejected: True, rejections: rejections + 1}
+        assign(changes | self.system.tolerance.on_rejection)
 
     def take(self, step: Step) -> None:
         proposal, crossed = step.proposal, self.crossed > 0
@@ -191,10 +240,12 @@ class AdaptiveStepping(Stepping):
             self.faults.note(self.crossings.pile_up(step, self.crossed), take_rows(codes, self.crossed))
             # The interpolant is less accurate than the end, which tells if only slivers of steps are kept.
             in_proportion = step.h * maximum(4 * step.taken, 0.25)
-            next_h = where(crossed & (self.crossings.idle == 0), minimum(next_h, in_proportion), next_h)
+            longest = where(self.crossings.is_stuck, maximum(step.h, self.next_h), in_proportion)
+            next_h = where(crossed, minimum(next_h, longest), next_h)
         unbroken = ~step.ends_in_break
         changes: dict[Variable, Expr | bool] = {
             self.next_h: next_h,
+            self.cut: constant(0),
             self.was_rejected: False,
             self.is_unbroken: unbroken,
             self.knows_slope: unbroken & proposal.has_end_slope if proposal.end_slope else False,
@@ -202,5 +253,8 @@ class AdaptiveStepping(Stepping):
             **self.strain.becomes(self.strain + self.errors),
             **self.slope.becomes(proposal.end_slope or self.slope),
             **proposal.on_acceptance,
+            **self.corners.on_acceptance,
+            **self.system.tolerance.on_acceptance,
+            **self.delays.on_acceptance,
         }
         assign(self._arrive(step) | changes)

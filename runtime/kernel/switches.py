@@ -2,55 +2,55 @@
 
 from collections.abc import Callable, Sequence
 
-from ...compiler.arithmetic import CORNER, ROUNDINGS, SMOOTH, apply, is_finite, where
+import numpy as np
+
+from ...compiler.arithmetic import ROUNDINGS, SMOOTH, apply, is_finite, where
 from ...compiler.expr import Expr, Operand, Variable, constant, dependents, walk
 from ...compiler.program import assign
-from ...compiler.rewrite import Rewriter, substitute
+from ...compiler.rewrite import Rewriter, inherit_origin, substitute
 from ...graph.model import Model
 from ...graph.rules import Kind
 
 # The rules that are evaluated inside steps.
 _WATCHED = (Kind.DERIVATIVE, Kind.WHEN, Kind.LATCH, Kind.DELAY)
-_MAY_FAIL = (
-    *("sqrt", "power", "divide", "log", "log1p", "log2", "log10"),
-    *("arcsin", "arccos", "arccosh", "arctanh"),
-)
+# These are defined for only some numbers.
+PARTIAL = ("sqrt", "power", "log", "log1p", "log2", "log10", "arcsin", "arccos", "arccosh", "arctanh")
+_MAY_FAIL = (*PARTIAL, "divide")
 
 
-def _watched_formulas(model: Model) -> list[Expr]:
+def watched_formulas(model: Model) -> list[Expr]:
     return [operand for rule in model.of(*_WATCHED) for operand in rule.operands]
 
 
 def _rewritten(model: Model, nodes: set[Expr], form: Callable[[Expr], Expr]) -> Model:
     if not nodes:
         return model
-    rewrite = Rewriter(visit=lambda old, new: form(new) if old in nodes and new.op == old.op else new)
+
+    def visit(old: Expr, new: Expr) -> Expr:
+        if old not in nodes or new.op != old.op:
+            return new
+        parts = [inherit_origin(part, old.origin) for part in walk([form(new)], set(new.args))]
+        return parts[-1]
+
+    rewrite = Rewriter(visit=visit)
     return model.with_rules(rule.map(rewrite) if rule.kind in _WATCHED else rule for rule in model.rules)
 
 
 def expose_switches(model: Model) -> Model:
-    """Write each remainder of a continuous signal with the rounding that makes it jump."""
+    """Write each remainder and `copysign` of a continuous signal with the switch that makes it jump."""
 
-    def with_rounding(remainder: Expr) -> Expr:
-        a, b = remainder.args
-        return a - b * apply("floor" if remainder.op == "remainder" else "trunc", a / b)
+    def with_switch(jump: Expr) -> Expr:
+        a, b = jump.args
+        if jump.op == "copysign":
+            # A zero has a sign too, which only its reciprocal shows.
+            is_negative = (b < 0) | ((b == 0) & (1 / where(b == 0, b, 1) == -np.inf))
+            return where(is_negative, -abs(a), abs(a))
+        return a - b * apply("floor" if jump.op == "remainder" else "trunc", a / b)
 
-    moving = model.varying_within_steps(_watched_formulas(model))
-    return _rewritten(model, {expr for expr in moving if expr.op in ("remainder", "fmod")}, with_rounding)
-
-
-def expose_corners(model: Model) -> Model:
-    """Make a variable step stop where a signal of time alone is clipped, as in a triangular pulse."""
-
-    def with_comparison(corner: Expr) -> Expr:
-        a, b = corner.args
-        takes_b = apply("less", *((a, b) if corner.op == "maximum" else (b, a)), attr=CORNER)
-        return where(takes_b | (b != b), b, a)
-
-    formulas = _watched_formulas(model)
-    stateful = dependents(formulas, (rule.target for rule in model.of(Kind.DERIVATIVE, Kind.DELAY)))
-    timed = (expr for expr in dependents(formulas, [model.t]) - stateful if expr.kind is float)
-    return _rewritten(model, {expr for expr in timed if expr.op in ("maximum", "minimum")}, with_comparison)
+    moving = model.varying_within_steps(watched_formulas(model))
+    remainders = {expr for expr in moving if expr.op in ("remainder", "fmod")}
+    signs = {expr for expr in moving if expr.op == "copysign" and expr.args[1] in moving}
+    return _rewritten(model, remainders | signs, with_switch)
 
 
 def _jumps(expr: Expr) -> bool:
@@ -79,6 +79,7 @@ class Switches:
                 self.held[expr] = Variable("switch", expr.shape, expr.kind)
             elif not live.isdisjoint(expr.args):
                 live.add(expr)
+        self.size = sum(switch.size for switch in self.held)
         self._may_fail = dependents(
             formulas, (expr for expr in nodes if expr.op in _MAY_FAIL and expr in moving)
         )
@@ -95,16 +96,16 @@ class Switches:
         values = substitute(self.held, {self.model.t: self.model.now})
         assign(dict(zip(self.held.values(), values, strict=True)), fresh=True)
 
-    def margins(self) -> list[tuple[Expr, Expr]]:
-        """How far each switch is from flipping, and the size of the numbers that this is a difference of."""
+    def margins(self) -> list[Expr]:
+        """How far each switch is from flipping."""
         margins = []
         for switch, held in self.held.items():
             args = [self.in_step(arg) for arg in switch.args]
             if switch.op in ROUNDINGS:
                 below, above = _ROUNDING_RANGES[switch.op](held)
-                margins += [(args[0] - (held - below), abs(held)), ((held + above) - args[0], abs(held))]
+                margins += [args[0] - (held - below), (held + above) - args[0]]
             else:
-                margins.append(((args[1] - args[0]) * where(held, 1, -1), abs(args[0]) + abs(args[1])))
+                margins.append((args[1] - args[0]) * where(held, 1, -1))
         return margins
 
     def flipped(self) -> Expr:

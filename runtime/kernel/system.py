@@ -6,17 +6,20 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...compiler.expr import Array, Expr, Role, Variable, dependents
-from ...compiler.program import Body, Function, assign, let, written
+from ...compiler.expr import Array, Expr, Role, Variable
+from ...compiler.program import Body, Function, assign, if_, let, written
 from ...compiler.rewrite import Rewriter
+from ...compiler.rounding import EPSILON, term_sizes
 from ...graph.model import Model
 from ...graph.rules import Kind
 from ...solvers import Vector
 from .jacobian import SmallJacobian, SparseJacobian, jacobian_of
 from .switches import Switches
-from .tolerance import scaled_atol
+
+if TYPE_CHECKING:
+    from .tolerance import Tolerance
 
 # With more small states than this, solvers work on one array of them, so that their code stays short.
 MOST_PIECES, LARGE = 12, 64
@@ -28,6 +31,9 @@ def _as_numbered(state: Variable) -> str:
 
 
 class System:
+    # Only under a variable step.
+    tolerance: Tolerance
+
     def __init__(self, model: Model, switches: Switches) -> None:
         self.model, self.switches = model, switches
         rates = {rule.target: rule.value for rule in model.of(Kind.DERIVATIVE)}
@@ -36,27 +42,26 @@ class System:
         self.apart = [state for state in rates if len(small) <= MOST_PIECES or state.size >= LARGE]
         self.states: list[Variable] = [*self.apart, *(small if self.packed.pieces else [])]
         # These stand for the state at any point of a step.
-        self.x = self._gathered(self.states).variables("x")
+        self.x = self.gathered(self.states).variables("x")
         self._at_x = Rewriter(dict(zip(self.states, self.scattered(self.x), strict=True)))
-        self.rates = self._gathered([self.in_step(rates[state]) for state in self.states])
+        self.rates = self.gathered([self.in_step(rates[state]) for state in self.states])
         self._derivative = Function([model.t, *self.x], self.rates.pieces)
 
-        self.rtol, self.largest_atol = (Variable(name, role=Role.PARAMETER) for name in ("rtol", "atol"))
-        self.atol = Variable("scaled atol") if model.of(Kind.SCALE) else self.largest_atol
+        self.rtol, self.atol = (Variable(name, role=Role.PARAMETER) for name in ("rtol", "atol"))
         self.goal, self.longest, self.is_unbroken = (
             Variable("goal"),
             Variable("longest"),
             Variable("is unbroken", (), bool),
         )
+        # Whether this attempt at a step has made a linear solver.
+        self.has_solver = Variable("has a solver", (), bool)
+        self._latest_solver: tuple[Callable[[Vector], Vector], Expr] | None = None
         # What solvers on the host call, and the variables through which they do.
         self.programs: dict[str, Body] = {}
         self.interface: list[Variable] = []
 
-    def scale_atol(self) -> None:
-        if self.atol is not self.largest_atol:
-            assign({self.atol: scaled_atol(self.model, self.largest_atol)}, fresh=True)
-
-    def _gathered(self, values: Sequence[Expr]) -> Vector:
+    def gathered(self, values: Sequence[Expr]) -> Vector:
+        """From a value for each of `states`."""
         apart, packed = values[: len(self.apart)], values[len(self.apart) :]
         return Vector([*apart, Vector(packed).flat()] if packed else apart)
 
@@ -69,7 +74,7 @@ class System:
 
     def present(self) -> Vector:
         return Vector(
-            piece if isinstance(piece, Variable) else let(piece) for piece in self._gathered(self.states)
+            piece if isinstance(piece, Variable) else let(piece) for piece in self.gathered(self.states)
         )
 
     def in_step(self, formula: Expr) -> Expr:
@@ -80,8 +85,17 @@ class System:
         function = Function([self.model.t, *self.x], [self.in_step(formula) for formula in formulas])
         return lambda t, x: function(t, *x)
 
-    def reads_time(self, formulas: Sequence[Expr]) -> bool:
-        return not dependents(formulas, [self.model.t]).isdisjoint(formulas)
+    def term_sizes(self, formulas: Sequence[Expr]) -> Callable[[Expr, Vector], list[Variable]]:
+        """Evaluates the size of the terms that each formula is made of, which bounds its rounding."""
+        leaves: dict[Expr, Expr] = {leaf: abs(leaf) for leaf in (self.model.t, *self.x)}
+        function = Function([self.model.t, *self.x], term_sizes(list(map(self.in_step, formulas)), leaves))
+        return lambda t, x: function(t, *x)
+
+    def rounding(self, t: Expr, x: Vector, noise: Vector | None = None) -> Vector:
+        own = abs(x) + noise * (1 / EPSILON) if noise else abs(x)
+        leaves: dict[Expr, Expr] = {self.model.t: t, **self.x.becomes(own)}
+        sizes = Function([self.model.t, *self.x], term_sizes(self.rates.pieces, leaves))
+        return Vector(sizes(t, *x)) * EPSILON
 
     def derivative(self, t: Expr, x: Vector) -> Vector:
         return Vector(self._derivative(t, *x))
@@ -97,7 +111,19 @@ class System:
         return self.jacobian.times(t, x, v)
 
     def linear_solver(self, t: Expr, x: Vector, shift: Expr) -> Callable[[Vector], Vector]:
-        return self.jacobian.solver(t, x, shift)
+        solve = self.jacobian.solver(t, x, shift)
+        self._latest_solver = solve, let(shift)
+        assign({self.has_solver: True})
+        return solve
+
+    def damped(self, change: Vector) -> Vector:
+        """What a step makes of a change in its stages. A stiff state under an implicit step forgets it."""
+        result = change.kept()
+        if self._latest_solver:
+            solve, shift = self._latest_solver
+            with if_(self.has_solver):
+                result.assign(abs(solve(result * shift)))
+        return result
 
     def solve_cost(self) -> float:
         return self.jacobian.cost

@@ -20,21 +20,24 @@ from ...graph.rules import Kind
 from ...solvers import Stepper
 from ...solvers.auto import Auto, Switching
 from ...solvers.external import External
-from .bumps import Bumps
 from .crossings import DEGREE
+from .decay import forgettable_states
 from .delays import Delays
+from .detail import Detail
 from .events import Events
 from .faults import Faults
 from .pulses import any_of
 from .recorder import Recorder
 from .repeats import Repeat
+from .resolution import Resolution
 from .rings import Rings
 from .sampling import Sampling
 from .sprint import Sprint, can_sprint
 from .stages import stages_of, standing_watches
 from .stepping import AdaptiveStepping, FixedStepping, bring_forward
-from .switches import Switches, expose_corners
+from .switches import Switches
 from .system import System
+from .tolerance import OwnTolerance, Tolerance
 
 
 class Status(enum.IntEnum):
@@ -60,6 +63,7 @@ class Manner:
 
     stepper: Stepper
     is_fixed: bool
+    is_atol_given: bool
     signals: Sequence[str]
     events: Sequence[str]
     # Whether some times to record fall inside steps.
@@ -92,7 +96,8 @@ class Timeline:
             min(manner.stepper.curve_order or manner.stepper.order, DEGREE) if manner.is_fixed else DEGREE
         )
         on_host = isinstance(manner.stepper, External) and not manner.is_fixed
-        model = model if manner.is_fixed else expose_corners(model)
+        has_own_tolerance = not manner.is_fixed and not manner.is_atol_given
+        forgettable = forgettable_states(model) if has_own_tolerance else ()
         self.delays = Delays(model, degree, self.rings, is_fixed=manner.is_fixed, on_host=on_host)
         self.model = model = self.delays.model
         signals, events = (
@@ -106,6 +111,7 @@ class Timeline:
         self.stages = stages = stages_of(model)
         self.repeats = [Repeat(stage, stages[i + 1 :], self.events) for i, stage in enumerate(stages)]
         self.in_step = self.events.pulses.in_step
+        self._histories = {*self.delays.outputs, *map(self.in_step, self.delays.outputs)}
         may_defer = manner.is_fixed and not manner.interpolates and not events
         self.sampling = Sampling(
             model, self.events.at_instant, self.faults, keeps_grid=manner.is_fixed, may_defer=may_defer
@@ -113,6 +119,9 @@ class Timeline:
 
         watched = self._watched()
         self.system = System(model, Switches(model, watched))
+        self.system.tolerance = (
+            OwnTolerance(self.system, forgettable) if has_own_tolerance else Tolerance(self.system)
+        )
         self.stepping = self._stepping(needs, watched)
         self.events.on_reset = self.stepping.on_disturbance | self.delays.on_disturbance
 
@@ -130,7 +139,7 @@ class Timeline:
     def interface(self) -> list[Variable]:
         """The variables that the host reads or writes, whether or not the program does."""
         recorder, system = self.recorder, self.system
-        settings = self.until, self.span, self.max_step, system.rtol, system.largest_atol, recorder.wanted
+        settings = self.until, self.span, self.max_step, system.rtol, system.atol, recorder.wanted
         logs = (v for log in recorder.logs.values() for v in (log.count, log.positions, log.times, log.sizes))
         return [
             *settings,
@@ -160,10 +169,10 @@ class Timeline:
         parts = self.switching or stepper, self.system, self.delays, self.faults
         if self.manner.is_fixed:
             return FixedStepping(*parts, self.model.clocks[0].period)
-        return AdaptiveStepping(*parts, Bumps(self.system, watched), self.span, self.max_step)
+        resolution = Resolution(self.system, watched, self._histories, "steps")
+        return AdaptiveStepping(*parts, resolution, self.span, self.max_step)
 
     def _run(self) -> None:
-        self.system.scale_atol()
         with if_(self.is_starting):
             self._begin()
         passes = let(self.passes)
@@ -182,6 +191,7 @@ class Timeline:
         with if_(~self.is_settled):
             assign({self.is_settled: True} | self.events.on_reset)
             self._instant(may_be_first=True)
+            self.stepping.forget()
         self._record(anyway=False)
 
     def _hand_back(self) -> None:
@@ -224,7 +234,7 @@ class Timeline:
             if self.manner.interpolates:
                 shows_jump = step.ends_in_break & self.manner.shows_jumps
                 had_room = self.recorder.inside(
-                    step, self.system, self.in_step, self.faults, before_end=shows_jump
+                    step, self.system, self._shown_in_step, self.faults, self._detail(), before_end=shows_jump
                 )
             with if_(had_room):
                 self.delays.remember(self.system, step)
@@ -234,6 +244,16 @@ class Timeline:
                     self.sprint.run(self.until, self._next_jump(), passes)
                 self._instant()
                 self._record(anyway=self.manner.records_steps)
+
+    def _shown_in_step(self, formula: Expr) -> Expr:
+        return self.in_step(self.events.bounds.clipped(formula))
+
+    def _detail(self) -> Detail | None:
+        if not self.manner.records_steps:
+            return None
+        signals = [self.in_step(formula) for formula in self.recorder.signals.values()]
+        detail = Detail(self.system, signals, self._histories, self.span)
+        return detail if detail.resolution.is_needed else None
 
     def _next_instant(self) -> Expr:
         """The next tick, known jump, or the end. Of times that differ by rounding, a clock's is taken."""
