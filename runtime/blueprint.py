@@ -90,8 +90,7 @@ class Blueprint:
             settings.dt is not None and not _needs_solver(model)
         )
         model = lowering.ignore_corners(model) if is_fixed else model
-        if not is_fixed and settings.max_step is None:
-            _check_steps_can_be_chosen(model)
+        self._opaque = None if is_fixed else _opaque_function(model)
         on_host = isinstance(settings.solver, External) and not is_fixed
         fewest = fewest_split or tiling.FEWEST_SPLIT["fixed" if is_fixed else "adaptive"]
         split = None if on_host else lowering.split_copies(model, is_fixed=is_fixed, fewest=fewest)
@@ -192,6 +191,14 @@ class Blueprint:
                     "For noise, wire a Noise block in, or subclass RandomBlock and use self.normal()"
                 )
 
+    def check_can_step(self, settings: Settings) -> None:
+        if self._opaque is not None and settings.max_step is None:
+            raise DiagramError(
+                f"{self._opaque.origin}: its function cannot be traced, so a variable step could jump over "
+                "whatever it does. Set max_step below the shortest time in which its result changes much, "
+                'or use a fixed step. To learn why it cannot be traced, give it call="traced"'
+            )
+
     def is_current(self, netlist: Netlist) -> bool:
         """A user's equations may read anything, such as a global that has since changed."""
         return all(
@@ -210,17 +217,11 @@ def _needs_solver(model: Model) -> bool:
     return bool(model.of(Kind.DERIVATIVE, Kind.DELAY) or Switches(model, conditions).held)
 
 
-def _check_steps_can_be_chosen(model: Model) -> None:
-    """Nothing tells a variable step how brief a pulse inside an opaque function may be."""
+def _opaque_function(model: Model) -> Expr | None:
+    """One that a variable step depends on. Nothing tells how brief a pulse inside it may be."""
     watched = watched_formulas(model)
     moving = model.varying_within_steps(watched)
-    for expr in walk(watched):
-        if expr in moving and calls_python([expr]):
-            raise DiagramError(
-                f"{expr.origin}: its function cannot be traced, so a variable step could jump over whatever "
-                "it does. Set max_step below the length of its briefest feature, or use a fixed step. "
-                'To learn why it cannot be traced, give it call="traced"'
-            )
+    return next((expr for expr in walk(watched) if expr in moving and calls_python([expr])), None)
 
 
 def _with_stop(model: Model, text: str | None) -> Model:

@@ -36,7 +36,6 @@ def blueprint_for(
         settings.dt is None,
         settings.stop,
         settings.atol is None,
-        settings.max_step is None,
     )
     key = netlist.structure, recording, stepping, tuning, tuple(swept), most_rows, fewest_split
     with _lock:

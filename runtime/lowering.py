@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from ..compiler.arithmetic import CORNER, SMOOTH, apply, multiply_add
+from ..compiler.derivative import is_flat
 from ..compiler.expr import Expr, Role, Variable, walk
 from ..compiler.movement import broadcast_to, unspread
 from ..compiler.rewrite import Rewriter, inherit_origin, remake
@@ -72,6 +73,10 @@ def tighten_derivatives(model: Model) -> Model:
     for expr in reversed(order):
         if expr in terms and expr.op in _TERMS:
             terms.update(expr.args[expr.op == "where" :])
+    valued = set(terms)
+    # What a function also reads keeps its one form, or x + abs(x) would no longer cancel.
+    shared = [arg for e in order if e.op not in _TERMS and not is_flat(e) and e in valued for arg in e.args]
+    terms -= set(walk(shared))
     changed: dict[Expr, Expr] = {}
     for expr in order:
         if expr in terms and expr.op in _TERMS and expr not in static:

@@ -17,6 +17,8 @@ class Times:
     """There are `count` of them. A regular series is never held whole."""
 
     def __init__(self, settings: Settings, blueprint: Blueprint, start: float, until: float) -> None:
+        if until > start:
+            blueprint.check_can_step(settings)
         self.start, self.until, self.listed = start, until, settings.record_at
         if self.listed is not None:
             self.listed = self.listed[

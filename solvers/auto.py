@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..compiler.arithmetic import maximum, minimum, where
+from ..compiler.arithmetic import clip, maximum, where
 from ..compiler.expr import Expr, Role, Variable
 from ..compiler.program import assign, if_, let
 from .rosenbrock import Rosenbrock
@@ -49,8 +49,9 @@ class Switching(Auto):
         # An implicit step pays only if it is longer than an explicit one by the ratio of their costs.
         wasteful = stiffness < min(1.5 + cost / 6, 1e6) * self.explicit_stiffness
         # A step with hardly any error is not held back by stiffness, and its estimate is only rounding.
-        strained = (abs(proposal.error or x) / system.tolerance.units(x, proposal.end)).largest() > 0.01
-        vote = where(stiff, wasteful, strained & (tight | (stiffness > NEAR_THE_LIMIT)))
+        # Only an implicit step can tell how little the far edge of a wave matters.
+        is_held_back = tight | (stiffness > NEAR_THE_LIMIT) | system.follows_wave
+        vote = where(stiff, wasteful & ~system.follows_wave, system.was_strained & is_held_back)
         votes = where(vote, self.votes + 1, maximum(self.votes - where(stiff, 1, 0.25), 0))
         # Each return doubles the patience, so that trying the other method stays a small share of the work.
         switch = votes >= PATIENCE * (1 + self.returns * where(stiff, 0.25, 1))
@@ -58,7 +59,7 @@ class Switching(Auto):
             stiff: (stiff ^ switch) & (cost < math.inf),
             self.votes: where(switch, 0, votes),
             self.returns: where(switch & stiff, 2 * self.returns + 1, self.returns),
-            self.explicit_stiffness: where(stiff, self.explicit_stiffness, minimum(stiffness, 3.3)),
+            self.explicit_stiffness: where(stiff, self.explicit_stiffness, clip(stiffness, 0.5, 3.3)),
             self.stiff_steps: self.stiff_steps + (stiff if cost < math.inf else 0),
         }
         return proposal

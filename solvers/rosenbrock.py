@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
 
-from ..compiler.arithmetic import maximum
+from ..compiler.arithmetic import where
 from ..compiler.expr import Expr
 from ..compiler.program import let
 from .stepper import Proposal, Stepper, System
@@ -81,5 +81,5 @@ class Rosenbrock(Stepper):
         # are found and values recorded. So the interpolant's defect limits the step too.
         rate = system.derivative(t + CHECKED * h, combination(_VALUE_THERE, stages, x).kept())
         defect = solve(rate - combination(_SLOPE_THERE, stages) * per_h)
-        error = abs(stages[-1]).map(maximum, abs(defect) * 0.5)
+        error = stages[-1].map(lambda a, b: where(abs(b) > abs(a), b, a), defect * 0.5)
         return Proposal(point + stages[-1], error, [combination(row, stages) for row in CURVE])

@@ -32,6 +32,9 @@ class System(Protocol):
     goal: Variable
     longest: Variable
     is_unbroken: Variable
+    # Whether the last step was about as long as it could be, and whether that was for the far edge of a wave.
+    was_strained: Variable
+    follows_wave: Variable
 
     @property
     def tolerance(self) -> Tolerance: ...

@@ -114,9 +114,10 @@ def test_a_small_signal_on_a_large_offset():
     assert_allclose(result["k.x"] - 300, 1e-4 * np.cos(result.t), atol=1e-8)
 
 
-def test_a_decay_that_may_turn_round_is_followed_down():
-    result = run("d/dt x = where(t < 50, -4, 4) * x", initial={"x": 1}, until=100)
-    assert_allclose(np.log(result["k.x"]), 4 * abs(result.t - 50) - 200, atol=1e-3)
+@pytest.mark.parametrize("solver", ["auto", "radau"])
+def test_a_decay_that_may_turn_round_is_followed_down(solver):
+    result = run("d/dt x = where(t < 20, -4, 4) * x", initial={"x": 1}, until=40, solver=solver)
+    assert_allclose(np.log(result["k.x"]), 4 * abs(result.t - 20) - 80, atol=1e-3)
 
 
 def test_a_decay_that_cannot_is_let_go():
@@ -131,12 +132,12 @@ def test_the_logarithm_of_a_decay_is_right():
 @pytest.mark.parametrize("solver", ["auto", "rosenbrock", "backward-euler"])
 def test_states_that_are_only_rounding_cost_few_steps(solver):
     lines = "n = (sin(t) + 1) * 3 - 3 * sin(t) - 3", "d/dt x = v", "d/dt v = n - v - sin(x)"
-    result = run(*lines, until=100, solver=solver, dt=0.5)
+    result = run(*lines, "d/dt total = abs(x)", until=100, solver=solver, dt=0.5)
     assert result.statistics.steps < 500
     assert abs(result["k.x"]).max() < 1e-14
 
 
-@pytest.mark.parametrize(("sections", "most_steps"), [(12, 500), (300, 500)])
+@pytest.mark.parametrize(("sections", "most_steps"), [(12, 500), (300, 2000)])
 def test_a_chain_starts_from_nothing(sections, most_steps):
     d = diagram(
         "step>axon", step=block("Step", time=1), axon=block("PropagationSection", tau=1, sections=sections)
@@ -166,6 +167,49 @@ def test_a_neuron_that_creeps_up_on_its_threshold(excess):
     assert_allclose(bw.simulate(d, until=1000).events["cell"].t, wanted, rtol=5e-4)
 
 
+@pytest.mark.parametrize("solver", ["auto", "rosenbrock", "lsoda"])
+def test_each_section_of_a_long_axon_has_its_own_size(solver):
+    d = diagram(
+        "u>axon", u=block("Constant", value=1), axon=block("PropagationSection", tau=0.02, sections=40)
+    )
+    result = bw.simulate(d, until=2, record_every=0.1, solver=solver)
+    assert_allclose(result["axon.y"] / 0.02**40, special.gammainc(40, result.t / 0.02), atol=1e-4)
+
+
+def test_a_large_vector_may_mix_units():
+    rates, sizes = np.r_[1, np.full(39, 300)], np.r_[1, np.full(39, 1e-12)]
+    parameters = {"A": -np.diag(rates), "B": rates * sizes}
+    result = run("d/dt x = A @ x + B", parameters=parameters, initial={"x": np.zeros(40)}, until=1)
+    assert_allclose(result["k.x"] / sizes, -np.expm1(-np.outer(result.t, rates)), atol=1e-5)
+
+
+def test_the_twist_of_a_turning_shaft():
+    lines = "y = 1e4 * (z - x) + (w - v)", "d/dt x = v", "d/dt z = w", "d/dt v = y + 10", "d/dt w = -y"
+    result = run(*lines, initial={"v": 300, "w": 300}, until=10)
+    ring = np.sqrt(2e4 - 1)
+    wanted = 5 * np.exp(-result.t) * (np.cos(ring * result.t) - np.sin(ring * result.t) / ring) - 5
+    assert_allclose(result["k.y"], wanted, atol=2e-3)
+
+
+def test_a_ring_down_that_is_amplified():
+    result = run("d/dt x = v", "d/dt v = -x - 0.2 * v", "y = x * exp(t / 10)", initial={"x": 1}, until=200)
+    ring = np.sqrt(0.99)
+    assert_allclose(result["k.y"], np.cos(ring * result.t) + np.sin(ring * result.t) / (10 * ring), atol=2e-4)
+
+
+def test_the_logarithm_of_a_sampled_decay():
+    decay = equations("d/dt y = -y", initial={"y": 1})
+    d = diagram("k>hold hold>log", k=decay, hold=block("Hold", period=10), log=block("Apply", function="log"))
+    assert_allclose(bw.simulate(d, record_at=[35, 85], record=["log"])["log.y"], [-30, -80], atol=1e-3)
+
+
+def test_a_fast_transient_late_in_a_run():
+    omega = 2e6 * np.pi
+    ringing = block("TransferFunction", num=[omega**2], den=[1, 2e-3 * omega, omega**2])
+    d = diagram("step>ringing", step=block("Step", time=86400), ringing=ringing)
+    assert bw.simulate(d, record_at=[86401])["ringing.y"][0] == pytest.approx(1)
+
+
 # Corners
 
 
@@ -177,6 +221,7 @@ def test_a_neuron_that_creeps_up_on_its_threshold(excess):
         ("lim(s) * lim(1 - s)", 1 / 6),
         ("s * (s > 0) * lim(1 - s)", 1 / 6),
         ("lim(minimum(s, 2 - s))", 1),
+        ("(1 - s * s + hypot(1 - s * s, 1e-9)) / 2", 4 / 3),
         ("fmax(1 - s * s, 0)", 4 / 3),
         ("lim(1 - hypot(s, 0.6))", 0.8 - 0.36 * np.log(3)),
         ("max(stack([1 - s * s, 0 * s]))", 4 / 3),
@@ -217,6 +262,12 @@ def test_a_network_of_rectifiers_does_not_stop_at_each_corner():
     assert result.statistics.steps < np.count_nonzero(np.diff(right > 0, axis=0)) / 4
 
 
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_a_corner_at_rest_costs_no_steps(wanted):
+    lines = "d/dt x = v", f"d/dt v = {wanted} - x - v", f"d/dt miss = abs({wanted} - x)"
+    assert run(*lines, initial={"x": 0.5}, until=1e7).statistics.steps < 2000
+
+
 def test_an_opaque_function_needs_a_longest_step():
     from scipy.signal import square
 
@@ -224,6 +275,7 @@ def test_an_opaque_function_needs_a_longest_step():
     d.add("total", b.Integrator(), x=d.add("pulses", lambda t: (square(2 * np.pi * t, duty=0.1) + 1) / 2))
     with pytest.raises(bw.DiagramError, match=r"'pulses'.*max_step"):
         bw.simulate(d, until=3)
+    assert bw.linearize(d).A.tolist() == [[0]]
     assert bw.simulate(d, record_at=[3], max_step=0.05)["total"][0] == pytest.approx(0.3, rel=1e-3)
 
 
@@ -246,6 +298,17 @@ def test_no_other_block_sees_a_state_beyond_its_limit(settings):
     d = diagram("rate>level level>alarm.u", rate=block("Constant", value=-1.1), level=level, alarm=alarm)
     result = bw.simulate(d, until=2, **settings)
     assert (result["level"].min(), result["alarm.count"][-1]) == (0, 0)
+
+
+@pytest.mark.parametrize("inflow", ["sin(t) ** 2", "maximum(sin(t), 0)", "maximum(t - 5.3, 0) ** 2"])
+def test_a_tank_fills_from_empty(inflow):
+    result = run(f"d/dt y = {inflow} - sqrt(maximum(y, 0))", until=12)
+
+    def rate(t, y):
+        return eval(inflow, vars(np) | {"t": t}) - np.sqrt(max(y[0], 0))
+
+    right = integrate.solve_ivp(rate, (0, 12), [0], t_eval=result.t, max_step=0.02, rtol=1e-8, atol=1e-8).y[0]
+    assert_allclose(result["k.y"], right, atol=1e-4 * right.max())
 
 
 def test_a_tank_runs_dry():

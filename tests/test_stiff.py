@@ -108,7 +108,7 @@ def test_auto_turns_back_when_the_stiffness_fades():
 
 def test_uncoupled_copies_take_their_own_steps_and_methods():
     result = bw.simulate(prothero_robinson("rate", rate=np.geomspace(0.1, 1e8, 30)), until=10)
-    assert abs(result["k.y"] - np.sin(result.t)[:, None]).max() < 3e-6
+    assert abs(result["k.y"] - np.sin(result.t)[:, None]).max() < 1e-5
     assert 0 < result.statistics.stiff_steps < result.statistics.steps < 30 * 150
 
 

@@ -17,6 +17,7 @@ from ...compiler.expr import Expr, Role, Shape, Variable, constant
 from ...compiler.movement import join
 from ...compiler.program import assign, if_, let
 from ...solvers import Vector
+from ...solvers.control import UNDERFLOW
 from ...solvers.sampling import to_bernstein, to_powers
 from ...solvers.vector import combination, horner
 from .fits import Fit, range_of
@@ -59,7 +60,7 @@ class Corners:
             self.margins = Vector(join(group, 0) for group in alike.values())
         # Those that the last step passed, whose margins are therefore near 0.
         self.was_passed = self.margins.variables(f"{name} corner passed", Role.STATE)
-        self._sizes = system.term_sizes(self.margins.pieces)
+        self._sizes = system.term_sizes(self.margins.pieces, system.tolerance.negligible * (10 / NOISE))
 
     def passage(self, samples: list[Vector], along: Callable[[float], tuple[Expr, Vector]]) -> Passage:
         if not self.margins.pieces:
@@ -90,7 +91,7 @@ class Corners:
 
             # Only then is it worth asking how much of each margin is rounding.
             with if_(minimum(*limits(start * 0).values()) < 1):
-                assign(limits(Vector(self._sizes(*along(1))) * NOISE))
+                assign(limits(Vector(self._sizes(*along(1))) * NOISE + UNDERFLOW))
         return Passage(most, first, ~aims, self.was_passed.becomes(passed))
 
 

@@ -1,6 +1,7 @@
-"""Which states can be forgotten once they have decayed, because what is left can never matter again."""
+"""How far each state has to be followed as it decays towards 0."""
 
-from collections.abc import Collection
+import enum
+from collections.abc import Collection, Mapping
 
 import networkx as nx
 
@@ -15,12 +16,18 @@ _SUMS = ("add", "subtract", "negative", "view", "assemble")
 _MAGNIFYING = ("log", "log2", "log10", "divide", "sqrt", "cbrt", "power", "arctan2")
 
 
-def forgettable_states(model: Model) -> set[Variable]:
-    """Those that nothing magnifies, and whose feedback, if any, is linear with constant coefficients.
+class Decay(enum.Enum):
+    """Each value is the share of a state's peak below which it no longer counts by its own size."""
 
-    Such feedback that has made a state decay will always do so. Any other may turn round, as when a
-    population that is all but extinct grows back.
-    """
+    # It may grow back, as a population that is all but extinct does, or something magnifies it.
+    MAY_RETURN = 0.0
+    # Its feedback, if any, is linear with constant coefficients. What has made it decay will always do so.
+    FADES = 1e-9
+    # Its rate takes its root, as a tank's does. It gets to 0 in a finite time, and forgets its past there.
+    RUNS_OUT = 1e-3
+
+
+def decays_of(model: Model) -> dict[Variable, Decay]:
     sources: dict[Expr, list[Expr]] = {}
     for rule in model.of(Kind.DERIVATIVE, Kind.NEXT, Kind.HOLD, Kind.RESET, Kind.DELAY):
         sources.setdefault(rule.target, []).append(rule.input if rule.kind is Kind.DELAY else rule.value)
@@ -31,17 +38,49 @@ def forgettable_states(model: Model) -> set[Variable]:
     for expr in nodes:
         if expr in changing and not is_flat(expr):
             reads.add_edges_from((expr, arg) for arg in sources.get(expr, expr.args) if arg in changing)
-    magnified = (
-        arg
-        for expr in nodes
-        if expr.op in _MAGNIFYING
-        for arg in (expr.args[1:] if expr.op == "divide" else expr.args)
-    )
-    forgettable = {rule.target for rule in model.of(Kind.DERIVATIVE)}.difference(variables_in(magnified))
+    rates = {rule.target: rule.value for rule in model.of(Kind.DERIVATIVE)}
+    may_return = _states_behind([arg for expr in nodes for arg in _magnified(expr)], sources, rates)
     for loop in nx.strongly_connected_components(reads):
         if len(loop) > 1 and not all(_is_linear(expr, loop, changing) for expr in loop):
-            forgettable -= loop
-    return forgettable
+            may_return |= loop
+    rooted = {_unwrapped(expr.args[0], changing) for expr in walk(rates.values()) if _may_be_root(expr)}
+    return {
+        state: Decay.RUNS_OUT if state in rooted else Decay.MAY_RETURN if state in may_return else Decay.FADES
+        for state in rates
+    }
+
+
+def _magnified(expr: Expr) -> tuple[Expr, ...]:
+    if expr.op == "power" and expr.args[1].op == "constant" and (expr.args[1].attr >= 1).all():
+        return ()
+    return () if expr.op not in _MAGNIFYING else expr.args[1:] if expr.op == "divide" else expr.args
+
+
+def _states_behind(
+    formulas: list[Expr], sources: Mapping[Expr, list[Expr]], states: Collection[Expr]
+) -> set[Expr]:
+    """The variables that formulas read, also through samples and delays."""
+    found: set[Expr] = set()
+    while fresh := set(variables_in(formulas)) - found:
+        found |= fresh
+        formulas = [source for v in fresh if v not in states for source in sources.get(v, ())]
+    return found
+
+
+def _may_be_root(expr: Expr) -> bool:
+    if expr.op == "power" and expr.args[1].op == "constant":
+        return bool(((expr.args[1].attr > 0) & (expr.args[1].attr < 1)).all())
+    return expr.op in ("sqrt", "cbrt")
+
+
+def _unwrapped(expr: Expr, changing: Collection[Expr]) -> Expr:
+    """Without the constant factors and the clipping around it."""
+    while expr.op in ("multiply", "divide", "maximum", "minimum", "absolute", "where"):
+        inner = {arg for arg in expr.args[expr.op == "where" :] if arg in changing}
+        if len(inner) != 1:
+            break
+        expr = inner.pop()
+    return expr
 
 
 def _is_linear(expr: Expr, loop: Collection[Expr], changing: Collection[Expr]) -> bool:

@@ -21,7 +21,6 @@ from ...solvers.sampling import nodes, to_powers
 from ...solvers.vector import combination
 from .faults import Faults
 from .fits import Fit
-from .floors import SHARE
 from .history import MOST_SPANNED, History, timing_of
 from .rings import Rings
 from .step import Step
@@ -29,6 +28,8 @@ from .system import System
 
 # A jump that has been integrated this many times is too smooth for any of our solvers to notice.
 SMOOTH_ENOUGH = 5
+# An input is fitted to within `rtol` of its size, or of this share of its peak.
+LEAST_SHARE = 1e-3
 
 
 class Delays:
@@ -183,7 +184,7 @@ class Delays:
             miss = abs(self._extrapolated(line, step.end_time) - actual)
             misses.append(where(is_due(step.end_time, step.start + time) | ~line.runs, 0, miss))
         size, noise = abs(fit.mean) + fit.swing, Vector(system.term_sizes(self.inputs)(*step.at(0))) * 1e-14
-        allowed = size.map(maximum, self.peaks * SHARE) * system.rtol + noise + system.atol
+        allowed = size.map(maximum, self.peaks * LEAST_SHARE) * system.rtol + noise + system.atol
         self.on_acceptance = self.peaks.becomes(self.peaks.map(maximum, abs(self.samples[0])))
         return ((fit.error + Vector(misses)) / allowed).largest()
 

@@ -29,7 +29,7 @@ def pile_up(origin: str | None) -> str:
     return (
         f"{origin or 'the diagram'}: events pile up without end at t = {{t}}. "
         "Give a sliding switch some hysteresis, with latch() or a Relay whose low is below its high, "
-        "or give a bounce a state of rest"
+        "give a controller a period, or give a bounce a state of rest"
     )
 
 

@@ -8,31 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...compiler.arithmetic import is_elementwise, minimum, where
-from ...compiler.derivative import or_zero, tangents
-from ...compiler.expr import Expr, Role, Variable, constant, walk
+from ...compiler.arithmetic import maximum, where
+from ...compiler.expr import Expr, Role, Variable
 from ...compiler.program import assign, if_, let, while_
-from ...compiler.rounding import EPSILON
-from ...graph.rules import Kind
 from ...solvers import Vector
 from ...solvers.vector import combination
 from .step import Step
 from .system import System
 
-# A state that is far below a size that it is judged by is held to `rtol` of this share of that size.
-SHARE = 1e-3
 # A bound on rounding is multiplied by this. A state within `ONLY_NOISE` times the result is only noise.
 ROUNDINGS, ONLY_NOISE = 8, 100
 # Noise is followed through this many states, and looked for once in this many rejections.
-MOST_NOISY_LINKS, REJECTIONS_BETWEEN_LOOKS = 4, 8
+MOST_NOISY_LINKS, BETWEEN_LOOKS = 4, 8
 # A state that grows by this factor in one step, with no speed of its own at first, starts from nothing.
 BIRTH = 1e6
 # Its error is excused in steps that are this share of what the other states and the operations allow.
 BIRTH_STEP, BIRTH_COARSENESS = 0.01, 0.05
-# An array of this many elements is taken to be in one unit.
+# With this many states, it would cost too many steps to follow each wave from its very start.
 FIELD = 32
-# The states of different blocks are taken to be in units that differ by less than this.
-UNITS_APART = 1e30
+# A waking state may err by what it inherits in this many steps.
+INHERITING_STEPS = 8
 
 
 class Standing(NamedTuple):
@@ -53,17 +48,49 @@ def starts_from_nothing(step: Step) -> Vector:
     return step.proposal.end.map(is_newborn, step.x, step.slope * step.h)
 
 
+def is_rising(step: Step) -> Vector:
+    """Whether each state set off gently, and is still moving away from 0.
+
+    An unstable step also makes states grow, but it leaves some with a rate that points back.
+    """
+    curve = step.proposal.curve or []
+
+    def rises(start: Expr, change: Expr, end: Expr, end_change: Expr) -> Expr:
+        return (where(end < 0, -end_change, where(end > 0, end_change, 0)) >= 0) & (
+            abs(change) <= 10 * abs(start)
+        )
+
+    return step.x.map(
+        rises, step.slope * step.h, step.proposal.end, combination(range(1, len(curve) + 1), curve)
+    )
+
+
+def dilution(end: Expr, earlier: Expr) -> Expr:
+    """How much a state that grows from the size `earlier` in one step will have grown a dozen steps on."""
+    growth = where(abs(end) < BIRTH * earlier, maximum(abs(end) / earlier, 1), BIRTH)
+    diluted: Expr = growth**12
+    return diluted
+
+
+def gain(is_excused: Expr, is_newborn: Expr, end: Expr, earlier: Expr) -> Expr:
+    """How many times its tolerance a growing state may add to that."""
+    return where(is_excused, where(is_newborn, np.inf, dilution(end, earlier) - 1), 0)
+
+
 class Noise:
     """What rounding in its rate adds to a state. One that is only that passes it on to those that read it."""
 
     def __init__(self, system: System) -> None:
         self.system, self.wait = system, Variable("rejections until noise is sought", role=Role.STATE)
+        # The largest that each state has been while it was only noise.
+        self.level = system.x.variables("noise level", Role.STATE)
 
-    def floor(self, step: Step, size: Vector) -> Vector:
+    def floor(self, step: Step, size: Vector, standing: Standing) -> Vector:
         """It costs as much as several stages, and seldom matters, so it is 0 until rejections call for it."""
         system, floor, self.matters = self.system, (size * 0).kept(), let(False)
-        with if_(self.wait <= 0):
-            noise, links, spreads = floor.kept(), let(0.0), let(True)
+        self.found = noise = floor.kept()
+        with if_((self.wait <= 0) | standing.is_shortest):
+            links, spreads = let(0.0), let(True)
             with while_(spreads & (links < MOST_NOISY_LINKS)):
                 floor.assign(system.damped(system.rounding(step.start, step.x, noise) * (step.h * ROUNDINGS)))
                 found = size.map(lambda s, f: where(s <= ONLY_NOISE * f, s, 0), floor).kept()
@@ -71,9 +98,24 @@ class Noise:
             assign({self.matters: is_telling(floor, size * system.rtol)})
         return floor
 
+    def lasting_floor(self, x: Vector, slope: Vector) -> Vector:
+        """For a solver that keeps its `atol`. LSODA never turns implicit while that is near rounding."""
+        system = self.system
+        horizon = system.goal * (ROUNDINGS * 1e-3)
+
+        def level(old: Expr, x: Expr, slope: Expr, rounding: Expr) -> Expr:
+            is_noise = maximum(abs(x) / horizon, abs(slope)) < ONLY_NOISE * rounding
+            return where(is_noise, maximum(old, rounding * horizon), old)
+
+        self.level.assign(self.level.map(level, x, slope, system.rounding(system.model.now, x)))
+        return self.level * 1e5
+
     def next_wait(self, matters: Expr, *, is_rejected: bool) -> dict[Variable, Expr]:
-        later = where(self.wait <= 0, REJECTIONS_BETWEEN_LOOKS, self.wait - is_rejected)
-        return {self.wait: where(matters, 0, later)}
+        """Below 0, it counts the attempts for which noise that has mattered is still looked for."""
+        later = where(
+            self.wait < 0, self.wait + 1, where(self.wait == 0, BETWEEN_LOOKS, self.wait - is_rejected)
+        )
+        return {self.wait: where(matters, -4 * BETWEEN_LOOKS, later)}
 
 
 def is_telling(floor: Vector, tolerance: Vector) -> Expr:
@@ -94,17 +136,12 @@ class Births:
 
     def leniency(self, step: Step, is_newborn: Vector, standing: Standing) -> Vector:
         """How many times its tolerance each state gains, by how fast it grows."""
-        end, curve = step.proposal.end, step.proposal.curve or []
-        end_rate = combination(range(1, len(curve) + 1), curve)
         is_short = (step.h <= self.length) & (standing.coarseness < BIRTH_COARSENESS)
 
-        def gain(is_newborn: Expr, start: Expr, end: Expr, end_rate: Expr) -> Expr:
-            # An unstable step also makes states grow, but it leaves some with a rate that points back.
-            is_rising = (np.sign(end) * end_rate >= 0) & is_short
-            growth = where(is_newborn, BIRTH**6, minimum(abs(end / start), BIRTH**6))
-            return where((is_rising | (is_newborn & standing.is_shortest)) & (growth > 1), growth**8 - 1, 0)
-
-        return is_newborn.map(gain, step.x, end, end_rate)
+        is_excused = is_rising(step).map(
+            lambda up, new: (up & is_short) | (new & standing.is_shortest), is_newborn
+        )
+        return is_excused.map(gain, is_newborn, step.proposal.end, abs(step.x))
 
     def on_rejection(self, step: Step, only_newborn_fail: Expr) -> dict[Variable, Expr]:
         begins = only_newborn_fail & (self.length == 0)
@@ -117,29 +154,15 @@ class Births:
         return {self.length: where(was_lenient | (step.end_time < self.until), self.length, 0)}
 
 
-def field_sizes(system: System, x: Vector, end: Vector) -> Vector:
-    """For each element of a large array, the size of the largest. Ahead of a wave, there is no other guide.
+def inherited(system: System, step: Step, allowed: Vector) -> Vector:
+    """What the errors of others bring a state to within a few implicit steps.
 
-    It is 0 for elements that would grow by themselves, since their errors would grow with them.
+    Such a step spreads its errors over the whole system at once, far beyond the solution.
     """
-    rates, sizes = {rule.target: rule.value for rule in system.model.of(Kind.DERIVATIVE)}, []
-    for i, piece in enumerate(end):
-        if piece.size < FIELD:
-            sizes.append(constant(0))
-        elif i == len(system.apart):
-            sizes.append(abs(piece).max() / UNITS_APART)
-        else:
-            slope = _own_slope(system.switches.in_step(rates[system.apart[i]]), system.apart[i])
-            sizes.append(where(system.function([slope])(system.model.now, x)[0] > 0, 0, abs(piece).max()))
-    return Vector(sizes).kept()
-
-
-def _own_slope(rate: Expr, state: Variable) -> Expr:
-    """The Jacobian's diagonal, but for what passes through sums, shifts and products of arrays."""
-    mixing = {expr: constant(0) for expr in walk([rate]) if expr.args and not is_elementwise(expr)}
-    return or_zero(tangents([rate], mixing | {state: constant(1)})[0], rate)
-
-
-def lost_in_time(step: Step) -> Vector:
-    """Time is rounded too. That tells only where a state runs out in a finite time, as a tank does."""
-    return abs(step.slope) * (step.start * ROUNDINGS * EPSILON)
+    floor = (allowed * 0).kept()
+    if system.latest_solver:
+        with if_(system.has_solver):
+            shift = let(1 / (INHERITING_STEPS * step.h))
+            spread = abs(system.jacobian.solver(step.start, step.x, shift)(allowed * shift))
+            floor.assign(spread.map(lambda error: where(error < np.inf, error, 0)))
+    return floor

@@ -18,6 +18,7 @@ from ...compiler.program import assign, if_, let
 from ...compiler.rewrite import substitute
 from ...compiler.routines.sorting import Sort
 from ...solvers import Vector
+from ...solvers.control import UNDERFLOW
 from ...solvers.sampling import nodes
 from .corners import CLEARANCE, DEGREE, NOISE, Corners, Passage
 from .fits import Fit, packed, range_of
@@ -75,6 +76,11 @@ def _arguments(expr: Expr, moving: Collection[Expr]) -> Iterator[tuple[Limit, Ex
             yield Limit.CORNER, a
         case "sqrt" if a.op == "multiply" and a.args[0] is a.args[1]:
             yield Limit.CORNER, a.args[0]
+        case "sqrt" if a.op in ("add", "multiply_add", "reduce", "dot"):
+            # The root of a sum of squares has a rounded corner where that comes near 0.
+            yield Limit.POLE, a
+        case "hypot":
+            yield Limit.POLE, a * a + b * b
         case "copysign":
             yield from ((Limit.CORNER, arg) for arg in expr.args if arg in moving)
         case "maximum" | "minimum":
@@ -176,7 +182,7 @@ class Resolution:
         share, may_dip = let(0.0), is_wide.map(lambda wide, straight: wide & ~straight, is_straight).kept()
         with if_(may_dip.total() > 0):
             logs = Fit([abs(divisor).map(np.log).kept() for divisor in divisors])
-            clear = least - Vector(self._divisor_sizes(*along(1))) * NOISE
+            clear = least - Vector(self._divisor_sizes(*along(1))) * NOISE - UNDERFLOW
             bend = logs.swing - abs(logs.terms[0])
             bend = bend.map(lambda b, dips, c: where(dips & (c > 0) & (b < np.inf), b, 0), may_dip, clear)
             assign({share: apply("sqrt", bend.largest() / most_bend)})

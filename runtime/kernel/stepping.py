@@ -19,18 +19,22 @@ from ...solvers.stepper import proposed
 from .corners import OVERSHOOT
 from .crossings import Crossings
 from .delays import Delays
+from .differences import Differences
 from .events import pile_up
 from .faults import COLLAPSED, Faults
 from .floors import Standing
 from .resolution import Resolution
 from .step import Step
 from .system import System
+from .tolerance import OwnTolerance
 
 DIVERGED = "the solver's Newton iteration failed at t = {t}"
+# A step that could not be this many times longer is strained.
+STRAINED = 2.25
 # A step that is this share of the time is no longer held to fits, since none can follow a jump or a pole.
 SHORTEST = 1e-12
-# A run has stalled if so many attempts move its time on by less than this share. An upswing that reaches its
-# reset in steps too short to move the time at all needs far fewer, even to get from 1 to overflow.
+# A run has stalled if so many attempts that resolve nothing, or cannot move the time, add less than this
+# share to it. An upswing needs far fewer to reach its reset, even from 1 to overflow.
 MOST_STALLS, LEAST_PROGRESS = 20_000, 1e-7
 
 
@@ -126,6 +130,7 @@ class AdaptiveStepping(Stepping):
         super().__init__(stepper, system, delays, faults)
         self.span, self.crossings = span, Crossings(system) if system.switches.held else None
         self.resolution, self.next_h = resolution, _counter("next step")
+        self.differences = Differences(system) if isinstance(system.tolerance, OwnTolerance) else None
         # The length to which a corner has cut the next attempt, or 0.
         self.cut = _counter("cut step")
         self.stalls, self.stalled_at = _counter("stalled attempts"), _counter("stalled at")
@@ -173,16 +178,20 @@ class AdaptiveStepping(Stepping):
             yield step
         with if_(~is_accepted):
             self._reject(step, aim)
-        self._give_up(self._has_collapsed(), COLLAPSED, x, self.slope)
+        self._give_up(self._has_collapsed(step), COLLAPSED, x, self.slope)
 
     def forget(self) -> None:
         self.system.tolerance.forget()
-        assign(dict.fromkeys(self.delays.peaks, 0))
+        assign(dict.fromkeys([*self.delays.peaks, *(self.differences.peaks if self.differences else ())], 0))
 
-    def _has_collapsed(self) -> Expr:
+    def _has_collapsed(self, step: Step) -> Expr:
         """A step that is too short to move the time can still take the states on, as far as a crossing."""
         has_moved = self.now > self.stalled_at * (1 + LEAST_PROGRESS)
-        stalls, since = where(has_moved, 0, self.stalls + 1), where(has_moved, self.now, self.stalled_at)
+        is_stalled = self.is_unresolved | (step.h < self.now * 2 * ROUNDING)
+        stalls, since = (
+            where(has_moved, 0, self.stalls + is_stalled),
+            where(has_moved, self.now, self.stalled_at),
+        )
         assign({self.stalls: stalls, self.stalled_at: since})
         least = UNDERFLOW if self.crossings else maximum(self.now * 2 * ROUNDING, UNDERFLOW)
         return (self.next_h < least) | (self.stalls > MOST_STALLS + 4 * self.system.switches.size)
@@ -194,6 +203,7 @@ class AdaptiveStepping(Stepping):
         is_shortest = let(step.h <= SHORTEST * maximum(step.start, 1e-7 * self.span))
         too_long, corners = self.resolution.survey(step.at)
         self.corners = corners
+        self.is_unresolved = let(is_shortest & ((too_long > 1) | (minimum(corners.most, corners.first) < 1)))
         too_long = let(where(is_shortest, 0, too_long))
         misfit = too_long**order
         self.delays.sample(self.system, step)
@@ -211,6 +221,8 @@ class AdaptiveStepping(Stepping):
         )
         if self.crossings:
             misfit = maximum(misfit, where(is_shortest, 0, self.crossings.creep(step, counted)))
+        if self.differences:
+            misfit = maximum(misfit, where(is_shortest, 0, self.differences.error(step, counted)))
         error = let(where(proposal.converged, maximum(self.errors.largest(), misfit), np.inf))
         # If even so small an overshoot is too much, the next attempt stays short of the corner.
         is_there = corners.first > 1 - 3 * OVERSHOOT
@@ -222,10 +234,14 @@ class AdaptiveStepping(Stepping):
 
     def _reject(self, step: Step, aim: Expr) -> None:
         """A corner says nothing against the length that was planned."""
-        cut, next_h = where(aim < 1, step.h * aim, 0), where(aim < 1, self.next_h, step.h * self.factor)
+        cut, next_h = (
+            where(aim < 1, maximum(step.h * aim, step.start * (SHORTEST / 2)), 0),
+            where(aim < 1, self.next_h, step.h * self.factor),
+        )
         rejections = self.counts["rejections"]
         changes = {self.next_h: next_h, self.cut: cut, self.was_rejected: True, rejections: rejections + 1}
-        assign(changes | self.system.tolerance.on_rejection)
+        assign(changes)
+        self.system.tolerance.note_rejection(step)
 
     def take(self, step: Step) -> None:
         proposal, crossed = step.proposal, self.crossed > 0
@@ -256,5 +272,7 @@ class AdaptiveStepping(Stepping):
             **self.corners.on_acceptance,
             **self.system.tolerance.on_acceptance,
             **self.delays.on_acceptance,
+            **(self.differences.on_acceptance if self.differences else {}),
+            self.system.was_strained: self.was_rejected | (self.factor < STRAINED),
         }
         assign(self._arrive(step) | changes)

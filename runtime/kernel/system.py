@@ -53,9 +53,12 @@ class System:
             Variable("longest"),
             Variable("is unbroken", (), bool),
         )
+        self.was_strained, self.follows_wave = (
+            Variable(n, (), bool, Role.STATE) for n in ("was strained", "follows a wave")
+        )
         # Whether this attempt at a step has made a linear solver.
         self.has_solver = Variable("has a solver", (), bool)
-        self._latest_solver: tuple[Callable[[Vector], Vector], Expr] | None = None
+        self.latest_solver: tuple[Callable[[Vector], Vector], Expr] | None = None
         # What solvers on the host call, and the variables through which they do.
         self.programs: dict[str, Body] = {}
         self.interface: list[Variable] = []
@@ -85,9 +88,15 @@ class System:
         function = Function([self.model.t, *self.x], [self.in_step(formula) for formula in formulas])
         return lambda t, x: function(t, *x)
 
-    def term_sizes(self, formulas: Sequence[Expr]) -> Callable[[Expr, Vector], list[Variable]]:
-        """Evaluates the size of the terms that each formula is made of, which bounds its rounding."""
-        leaves: dict[Expr, Expr] = {leaf: abs(leaf) for leaf in (self.model.t, *self.x)}
+    def term_sizes(
+        self, formulas: Sequence[Expr], least: Vector | None = None
+    ) -> Callable[[Expr, Vector], list[Variable]]:
+        """Evaluates the size of the terms that each formula is made of, which bounds its rounding.
+
+        Each state counts as larger by its part of `least`.
+        """
+        sizes = abs(self.x) + least if least else abs(self.x)
+        leaves: dict[Expr, Expr] = {self.model.t: abs(self.model.t), **self.x.becomes(sizes)}
         function = Function([self.model.t, *self.x], term_sizes(list(map(self.in_step, formulas)), leaves))
         return lambda t, x: function(t, *x)
 
@@ -112,15 +121,15 @@ class System:
 
     def linear_solver(self, t: Expr, x: Vector, shift: Expr) -> Callable[[Vector], Vector]:
         solve = self.jacobian.solver(t, x, shift)
-        self._latest_solver = solve, let(shift)
+        self.latest_solver = solve, let(shift)
         assign({self.has_solver: True})
         return solve
 
     def damped(self, change: Vector) -> Vector:
         """What a step makes of a change in its stages. A stiff state under an implicit step forgets it."""
         result = change.kept()
-        if self._latest_solver:
-            solve, shift = self._latest_solver
+        if self.latest_solver:
+            solve, shift = self.latest_solver
             with if_(self.has_solver):
                 result.assign(abs(solve(result * shift)))
         return result

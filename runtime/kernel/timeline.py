@@ -21,7 +21,7 @@ from ...solvers import Stepper
 from ...solvers.auto import Auto, Switching
 from ...solvers.external import External
 from .crossings import DEGREE
-from .decay import forgettable_states
+from .decay import decays_of
 from .delays import Delays
 from .detail import Detail
 from .events import Events
@@ -97,7 +97,7 @@ class Timeline:
         )
         on_host = isinstance(manner.stepper, External) and not manner.is_fixed
         has_own_tolerance = not manner.is_fixed and not manner.is_atol_given
-        forgettable = forgettable_states(model) if has_own_tolerance else ()
+        decays = decays_of(model) if has_own_tolerance else {}
         self.delays = Delays(model, degree, self.rings, is_fixed=manner.is_fixed, on_host=on_host)
         self.model = model = self.delays.model
         signals, events = (
@@ -120,7 +120,7 @@ class Timeline:
         watched = self._watched()
         self.system = System(model, Switches(model, watched))
         self.system.tolerance = (
-            OwnTolerance(self.system, forgettable) if has_own_tolerance else Tolerance(self.system)
+            OwnTolerance(self.system, decays) if has_own_tolerance else Tolerance(self.system)
         )
         self.stepping = self._stepping(needs, watched)
         self.events.on_reset = self.stepping.on_disturbance | self.delays.on_disturbance

@@ -1,22 +1,26 @@
 """The error that a step may leave in each state. Unless `atol` is given, it needs no knowledge of units."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import numpy as np
 
-from ...compiler.arithmetic import maximum, minimum, where
+from ...compiler.arithmetic import is_finite, maximum, minimum, where
 from ...compiler.expr import Expr, Role, Variable, constant
 from ...compiler.movement import broadcast_to
 from ...compiler.program import assign, if_, let
 from ...compiler.rounding import EPSILON
 from ...solvers import Vector
 from . import floors
-from .floors import FIELD, ROUNDINGS, SHARE, Births, Noise, Standing
+from .decay import Decay
+from .floors import FIELD, ROUNDINGS, Births, Noise, Standing
 from .step import Step
 from .system import System
 
-# A state on an offset, such as kelvins, counts as no larger than this many times its range so far.
-RANGES = 10
+# A state on an offset, such as kelvins, counts as no larger than this many times its range so far,
+# and as no smaller than this share of its size.
+RANGES, LEAST_RANGE = 10, 1e-6
+# A state that is waking is held to `rtol` of this share of what others could bring it to.
+WAKING = 1e-3
 # Smooth motion errs at every step, but a corner only once. So one of many may err this many times more.
 AT_A_CORNER = 30
 
@@ -29,9 +33,14 @@ class Tolerance:
         # What to assign once an attempt is accepted, and once it is rejected.
         self.on_acceptance: dict[Variable, Expr] = {}
         self.on_rejection: dict[Variable, Expr] = {}
+        # Below this, a state is whatever the solver has left of it.
+        self.negligible = system.x.map(lambda _: system.atol)
 
     def forget(self) -> None:
         """The host has changed something, so the past is no guide."""
+
+    def note_rejection(self, step: Step) -> None:
+        assign(self.on_rejection)
 
     def allowed(self, x: Vector, end: Vector) -> Vector:
         return _larger(x, end) * self.system.rtol + self.system.atol
@@ -50,66 +59,69 @@ class Tolerance:
         """
         end = step.proposal.end
         shares = (abs(error) / self.allowed(step.x, end) + end * 0).kept()
-        return shares, (abs(error) - self.system.atol).map(maximum, 0)
+        return shares, error.map(lambda e: where(abs(e) > self.system.atol, e, 0))
 
 
 class OwnTolerance(Tolerance):
     """Each state is held to `rtol` of its own size. Where no step could meet that, it has a floor."""
 
-    def __init__(self, system: System, forgettable: Collection[Variable]) -> None:
+    def __init__(self, system: System, decays: Mapping[Variable, Decay]) -> None:
         super().__init__(system)
         self.low, self.high = (system.x.variables(name, Role.STATE) for name in ("lowest", "highest"))
         self.peak = self.high.map(maximum, -self.low)
-        self.is_forgettable = system.gathered(
-            [broadcast_to(constant(float(state in forgettable)), state.shape) for state in system.states]
+        self.least_share, self.runs_out = (
+            system.gathered(
+                [broadcast_to(constant(of(decays[state])), state.shape) for state in system.states]
+            )
+            for of in (lambda decay: decay.value, lambda decay: decay is Decay.RUNS_OUT)
         )
+        self.any_runs_out = Decay.RUNS_OUT in decays.values()
         self.needs_floors = Variable("needs floors", (), bool, Role.STATE)
         self.noise, self.births = Noise(system), Births()
+        self.negligible += self.peak * self.least_share * system.rtol + self.noise.level
 
     def forget(self) -> None:
         x = self.system.gathered(self.system.states)
-        assign(self.low.becomes(x) | self.high.becomes(x))
+        assign(self.low.becomes(x) | self.high.becomes(x) | dict.fromkeys(self.noise.level, 0))
 
     def allowed(self, x: Vector, end: Vector) -> Vector:
         size, (low, high) = _larger(x, end), self._range(x, end)
-        covered = ((high - low) * RANGES).map(maximum, size * SHARE**2)
-        judged_by = size.map(minimum, covered)
-        judged_by += (self.peak * SHARE - size).map(maximum, 0) * self.is_forgettable
+        judged_by = size.map(minimum, ((high - low) * RANGES).map(maximum, size * LEAST_RANGE))
+        judged_by += (self.peak * self.least_share - size).map(maximum, 0)
         return judged_by * self.system.rtol + (size * (ROUNDINGS * EPSILON) + self.system.atol)
 
     def units(self, x: Vector, end: Vector) -> Vector:
-        """Beside their own sizes, the elements ahead of a wave would look like the fastest of all."""
-        units, apart = self.allowed(x, end), len(self.system.apart)
-        return Vector(
-            u + SHARE * u.max() if u.size >= FIELD and i < apart else u for i, u in enumerate(units)
-        )
+        """Beside their own sizes, the states ahead of a wave would look like the fastest of all."""
+        return self.allowed(x, end) * end.map(floors.dilution, self.peak.map(maximum, abs(x)))
 
     def absolute(self, x: Vector, slope: Vector, h: Expr) -> Vector:
-        """A state that has never moved can only be judged by the smallest that has."""
-        sizes = self.peak.map(maximum, abs(slope) * h).kept()
+        """A state at 0 can only be judged by the smallest state that has moved."""
+        system, sizes = self.system, abs(x).map(maximum, abs(slope) * h).kept()
         least = -sizes.map(lambda size: where(size > 0, -size, -np.inf)).largest()
-        unit = let(where(least < np.inf, maximum(least, sizes.largest() * 1e-21), SHARE**2))
-        own = sizes * (self.is_forgettable + SHARE**4)
-        unit_of = own.map(lambda size: where(size > 0, size, unit)) + floors.field_sizes(self.system, x, x)
-        rounding = self.system.rounding(self.system.model.now, x) * (h * ROUNDINGS)
-        return unit_of * (SHARE * self.system.rtol) + rounding + self.system.atol
+        unit = let(where(least < np.inf, least, 1e-6))
+        own = sizes.map(lambda size: where(size > 0, size * 1e-9, unit * WAKING))
+        judged_by = own + self.peak * self.least_share
+        return judged_by * system.rtol + self.noise.lasting_floor(x, slope) + system.atol
 
     def _range(self, x: Vector, end: Vector) -> tuple[Vector, Vector]:
         return self.low.map(minimum, x.map(minimum, end)), self.high.map(maximum, x.map(maximum, end))
 
     def judge(self, step: Step, error: Vector, standing: Standing) -> tuple[Vector, Vector]:
-        x, end, error = step.x, step.proposal.end, abs(error).kept()
+        x, end, counted, error = step.x, step.proposal.end, error.kept(), abs(error).kept()
         allowed = self.allowed(x, end).kept()
-        shares, counted = (error / allowed + end * 0).kept(), error.kept()
+        shares = (error / allowed + end * 0).kept()
         has_floors, has_noise, is_lenient, only_newborn_fail = (let(False) for _ in range(4))
+        noise = (x * 0).kept()
         # Floors cost more than a step's own arithmetic, and most steps pass without them.
-        with if_(self.needs_floors | (shares.largest() > 1)):
+        with if_(self.needs_floors | self.system.follows_wave | (shares.largest() > 1)):
             is_newborn, size = floors.starts_from_nothing(step).kept(), _larger(x, end).kept()
-            floor = (self.noise.floor(step, size) + self._floor_from_sizes(step, is_newborn)).kept()
+            floor = self.noise.floor(step, size, standing)
+            floor = (floor + self._while_waking(step, allowed, is_newborn, standing)).kept()
+            noise.assign(self.noise.found)
             strict = (error / (allowed + floor)).kept()
             leniency = self.births.leniency(step, is_newborn, standing).kept()
             floor = (floor + allowed * leniency).kept()
-            counted.assign(error.map(lambda e, f: where(e <= f, 0, e), floor))
+            counted.assign(counted.map(lambda e, f: where(abs(e) <= f, 0, e), floor))
             shares.assign(error / (allowed + floor) + end * 0)
             others_pass = standing.passes & (is_newborn.map(where, 0, strict).largest() <= 1)
             assign(
@@ -121,32 +133,65 @@ class OwnTolerance(Tolerance):
                 }
             )
         low, high = self._range(x, x)
-        self.on_acceptance = {
+        # An implicit step hardly feels the edge of a wave, and is needed for as long as there is one.
+        felt = shares.map(lambda share: where(self.system.has_solver, 1, share))
+        at_edge = felt.map(_ahead_of_wave, abs(end), self.peak).largest()
+        levels = self.noise.level.becomes(self.noise.level.map(maximum, noise))
+        self.on_acceptance = levels | {
             **self.low.becomes(low),
             **self.high.becomes(high),
             **self.noise.next_wait(has_noise, is_rejected=False),
             **self.births.on_acceptance(step, is_lenient),
             self.needs_floors: has_floors,
+            self.system.follows_wave: (at_edge > 0.05) & ~standing.is_rough,
         }
-        self.on_rejection = {
+        self.on_rejection = levels | {
             **self.noise.next_wait(has_noise, is_rejected=True),
             **self.births.on_rejection(step, only_newborn_fail),
             self.needs_floors: constant(True),
         }
         return shares.map(_among_corners, standing.is_rough).kept(), counted
 
-    def _floor_from_sizes(self, step: Step, is_newborn: Vector) -> Vector:
-        def if_waking(largest: Expr, is_newborn: Expr, low: Expr, high: Expr, peak: Expr) -> Expr:
-            return where(is_newborn | ((low <= 0) & (high >= 0) & (peak < SHARE * largest)), largest, 0)
+    def note_rejection(self, step: Step) -> None:
+        """A state that can run out needs a floor before it has a peak. Its inflow shows its size."""
 
-        least = SHARE * self.system.rtol
-        sizes = floors.field_sizes(self.system, step.x, step.proposal.end)
-        waking = sizes.map(if_waking, is_newborn, self.low, self.high, self.peak)
-        return waking * least + floors.lost_in_time(step).map(minimum, self.peak * least)
+        def sized(high: Expr, peak: Expr, runs_out: Expr, rate: Expr) -> Expr:
+            return where(runs_out & (peak == 0) & is_finite(rate), abs(rate) * (step.h * WAKING), high)
+
+        if self.any_runs_out:
+            rates = self.system.derivative(step.end_time, step.x)
+            self.high.assign(self.high.map(sized, self.peak, self.runs_out, rates))
+        super().note_rejection(step)
+
+    def _while_waking(self, step: Step, allowed: Vector, is_newborn: Vector, standing: Standing) -> Vector:
+        """Only large systems have this floor. A small one follows its waves from their very start."""
+        x, end, rises = step.x, step.proposal.end, floors.is_rising(step)
+        if x.size < FIELD:
+            return x.map(lambda _: constant(0))
+
+        def inherits(error: Expr, peak: Expr, gained: Expr) -> Expr:
+            # In a high-order filter, errors grow on their way, so a state that is not tiny inherits much.
+            return where(error > peak, error, minimum(error, gained))
+
+        gained = allowed * rises.map(floors.gain, is_newborn, end, self.peak.map(maximum, abs(x)))
+        floor = floors.inherited(self.system, step, allowed).map(inherits, self.peak, gained)
+        # No step resolves the moment at which a rectifier wakes, and in a network they wake all the time.
+        wakes = rises.map(lambda up, new: up & new & (standing.coarseness == np.inf), is_newborn)
+        return floor + wakes.map(where, self._largest_in_array(end) * (WAKING * self.system.rtol), 0)
+
+    def _largest_in_array(self, x: Vector) -> Vector:
+        """Or 0, for the states of a small one."""
+        apart = len(self.system.apart)
+        return Vector(abs(p).max() if p.size >= FIELD and i < apart else constant(0) for i, p in enumerate(x))
 
 
 def _larger(x: Vector, end: Vector) -> Vector:
     return abs(x).map(maximum, abs(end))
+
+
+def _ahead_of_wave(shares: Expr, size: Expr, peak: Expr) -> Expr:
+    is_ahead = (size > peak) & (size < 1e-9 * size.max())
+    return where(is_ahead, shares, 0) if size.size >= FIELD else constant(0)
 
 
 def _among_corners(shares: Expr, is_rough: Expr) -> Expr:
