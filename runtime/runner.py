@@ -34,7 +34,7 @@ class Runner:
     def __init__(
         self, blueprint: Blueprint, settings: Settings, numbers: Mapping[str, Any], members: int = 1
     ) -> None:
-        self.blueprint, self.settings = blueprint, settings
+        self.blueprint, self.settings, self.is_last_stretch = blueprint, settings, True
         self.inputs = Inputs(blueprint, {SEED: settings.seed, MEMBER: 0, **numbers}, members)
         self.inputs.check()
         self._move_to(Lanes(blueprint.build, self.inputs))
@@ -161,6 +161,7 @@ class Runner:
             (timeline.max_step, settings.max_step or np.inf),
             (timeline.system.rtol, settings.rtol),
             (timeline.system.atol, settings.atol or UNDERFLOW),
+            (timeline.system.is_last_stretch, self.is_last_stretch),
         ):
             self.lanes.tiled(variable)[...] = value
 

@@ -36,6 +36,7 @@ GRACE_SECONDS = 0.3
 def simulate(diagram: Diagram, /, *, out: str | os.PathLike[str] | None = None, **settings: Any) -> Result:
     """Run a diagram once. The settings override those in its `run`, and `out` is as for `Simulation.run`."""
     simulation = Simulation(diagram, **settings)
+    simulation._runs_once = True
     result = simulation.run(out=out)
     simulation._course.runner.retire()
     return result
@@ -43,6 +44,8 @@ def simulate(diagram: Diagram, /, *, out: str | os.PathLike[str] | None = None, 
 
 class Simulation:
     """A compiled diagram and its state, to run in stretches, inspect, change and rerun."""
+
+    _runs_once = False
 
     def __init__(self, diagram: Diagram, /, **settings: Any) -> None:
         self.diagram, self._overrides = snapshot_of(diagram), settings
@@ -126,6 +129,7 @@ class Simulation:
     def _advance(self, times: Times, recording: Recording) -> bool:
         """Returns whether Ctrl-C came just as the stretch ended."""
         runner, until = self._course.runner, times.until
+        runner.is_last_stretch = self._runs_once
         try:
             with HeldInterrupts() as interrupts, ProgressBar(times.until - times.start) as advance_to:
 

@@ -38,6 +38,10 @@ class Newton:
         self.rates = rates
         self.forms_jacobian = rates.shape[1] <= LARGEST_FORMED
 
+    @cached_property
+    def weights(self) -> Array:
+        return np.random.default_rng(0).standard_normal((3, self.rates.shape[1]))
+
     def zero_near(self, point: Point, x: Array, peaks: Array | float = 0) -> Array | None:
         """`peaks` are the sizes that the states have had so far."""
         rates, first = self.rates.value(point, x), None
@@ -91,7 +95,7 @@ class LinearModel:
         if self.newton.forms_jacobian:
             return np.asarray(self._steepness @ sizes)
         # Terms with random weights do not cancel.
-        return np.asarray(np.max([abs(self._times(sizes * row)) for row in self._weights], axis=0))
+        return np.asarray(np.max([abs(self._times(sizes * row)) for row in self.newton.weights], axis=0))
 
     @cached_property
     def speed(self) -> float:
@@ -101,7 +105,7 @@ class LinearModel:
             vector = (
                 self._steepness @ vector
                 if self.newton.forms_jacobian
-                else self._times(vector * self._weights[0])
+                else self._times(vector * self.newton.weights[0])
             )
             growths.append(_largest(vector))
             if not 0 < growths[-1] < np.inf:
@@ -132,10 +136,6 @@ class LinearModel:
 
     def _times(self, direction: Array) -> Array:
         return self.newton.rates.along(self.point, self.x, direction)
-
-    @cached_property
-    def _weights(self) -> Array:
-        return np.random.default_rng(0).standard_normal((3, len(self.x)))
 
     @cached_property
     def _slopes(self) -> Any:

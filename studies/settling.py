@@ -27,6 +27,8 @@ ROUNDING_SHARE = 1e-12
 GROWING, GROWING_FAST = 1.5, 4
 # A stretch of fewer steps than this was too short to be worth its start, so the next is much longer.
 FEW_STEPS, LONGER, MUCH_LONGER = 10, 2, 8
+# Once in this many stretches, states are judged by all that drives them, even if some are on the move.
+SIZED_EVERY = 4
 
 
 class Settling:
@@ -39,14 +41,14 @@ class Settling:
         self.rest, self.runner, self.x, self.peaks, self._sizes = rest, runner, x, abs(x), sizes
         self.near, self.moves = np.ones(len(x)), np.zeros(len(x))
         self._work = work_of(runner.blueprint.model.formulas) + WORK_OF_A_STEP
-        self._steps = 0
+        self._steps = self._stretches = 0
         stored = runner.blueprint.model.of(*{rule.kind for rule in rest.rules})
         self._variables = {rule.target.name: rule.target for rule in stored}
 
     def lulls(self, first: float, patient_until: float) -> Iterator[None]:
         """Pauses after each stretch in which little moved. It ends only with a SimulationError."""
         runner, until, length = self.runner, first, first
-        settings, largest_moves = runner.settings, np.zeros(len(self.x))
+        largest_moves = np.zeros(len(self.x))
         most_steps = max(MOST_WORK / self._work, FEWEST_STEPS * runner.blueprint.copies)
 
         def check_patience(t: float) -> None:
@@ -59,7 +61,7 @@ class Settling:
             steps, earlier, self.x = statistics(runner.lanes).steps, self.x, self._unknowns()
             self._steps += steps
             self.moves, self.peaks = abs(self.x - earlier), np.maximum(self.peaks, abs(self.x))
-            self.near = NEARNESS * (settings.rtol * self._sizes(self.x, self.peaks) + (settings.atol or 0))
+            self._update_nearness()
             # What is leaving an unstable state moves little, but more than it ever did.
             gain = np.fmax.reduce((self.moves - ROUNDING_SHARE * abs(self.x)) / largest_moves, initial=0)
             largest_moves = np.maximum(largest_moves, self.moves)
@@ -73,6 +75,13 @@ class Settling:
                 yield
             until += length
         raise self._unrest()
+
+    def _update_nearness(self) -> None:
+        """Sizes cost more than a stretch does. While a state is plainly on the move, they can wait."""
+        settings, self._stretches = self.runner.settings, self._stretches + 1
+        is_moving = (self.moves > NEARNESS * settings.rtol * self.peaks).any()
+        sizes = self.peaks if is_moving and self._stretches % SIZED_EVERY else self._sizes(self.x, self.peaks)
+        self.near = NEARNESS * (settings.rtol * sizes + (settings.atol or 0))
 
     def _unrest(self) -> SimulationError:
         shares = self.moves / self.near

@@ -124,6 +124,19 @@ def test_a_decay_that_cannot_is_let_go():
     assert run("d/dt x = -x", initial={"x": 1}, until=1e6).statistics.steps < 200
 
 
+def test_a_nonlinear_loop_that_is_left_alone_is_let_go():
+    lines = "d/dt a = w", "d/dt w = -9 * sin(a) - w"
+    assert run(*lines, initial={"a": 2}, until=1e5).statistics.steps < 2000
+
+
+def test_a_population_that_set_revives():
+    simulation = bw.Simulation(model("d/dt x = x * (r - x)", parameters={"r": -4}, initial={"x": 1}))
+    simulation.run(25)
+    simulation.set("k.r", 4)
+    # It falls to 0.8 exp(-100), and is then logistic.
+    assert simulation.run(50)["k.x"][-1] == pytest.approx(4 / 6, rel=1e-3)
+
+
 def test_the_logarithm_of_a_decay_is_right():
     result = run("d/dt x = -x", "y = log(x)", initial={"x": 1}, until=100)
     assert_allclose(result["k.y"], -result.t, atol=1e-3)

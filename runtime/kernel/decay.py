@@ -17,14 +17,12 @@ _MAGNIFYING = ("log", "log2", "log10", "divide", "sqrt", "cbrt", "power", "arcta
 
 
 class Decay(enum.Enum):
-    """Each value is the share of a state's peak below which it no longer counts by its own size."""
-
-    # It may grow back, as a population that is all but extinct does, or something magnifies it.
-    MAY_RETURN = 0.0
-    # Its feedback, if any, is linear with constant coefficients. What has made it decay will always do so.
-    FADES = 1e-9
-    # Its rate takes its root, as a tank's does. It gets to 0 in a finite time, and forgets its past there.
-    RUNS_OUT = 1e-3
+    MAY_RETURN = "it may grow back, as a population that is all but extinct does, or something magnifies it"
+    ALONE = "its feedback reads nothing else that changes, so once all of that loop has died out, it stays so"
+    FADES = "its feedback, if any, is linear with constant coefficients, so what made it decay always will"
+    RUNS_OUT = (
+        "its rate takes its root, as a tank's does, so it gets to 0 in a finite time and forgets its past"
+    )
 
 
 def decays_of(model: Model) -> dict[Variable, Decay]:
@@ -39,15 +37,17 @@ def decays_of(model: Model) -> dict[Variable, Decay]:
         if expr in changing and not is_flat(expr):
             reads.add_edges_from((expr, arg) for arg in sources.get(expr, expr.args) if arg in changing)
     rates = {rule.target: rule.value for rule in model.of(Kind.DERIVATIVE)}
-    may_return = _states_behind([arg for expr in nodes for arg in _magnified(expr)], sources, rates)
+    magnified = _states_behind([arg for expr in nodes for arg in _magnified(expr)], sources, rates)
+    rooted = {_unwrapped(expr.args[0], changing) for expr in walk(rates.values()) if _may_be_root(expr)}
+    decays = dict.fromkeys(rates, Decay.FADES)
     for loop in nx.strongly_connected_components(reads):
         if len(loop) > 1 and not all(_is_linear(expr, loop, changing) for expr in loop):
-            may_return |= loop
-    rooted = {_unwrapped(expr.args[0], changing) for expr in walk(rates.values()) if _may_be_root(expr)}
-    return {
-        state: Decay.RUNS_OUT if state in rooted else Decay.MAY_RETURN if state in may_return else Decay.FADES
-        for state in rates
-    }
+            states = [state for state in loop if state in rates]
+            read = {v for v in variables_in(rates[state] for state in states) if v in changing}
+            is_alone = read.issubset(states) and (magnified | rooted).isdisjoint(states)
+            decays |= dict.fromkeys(states, Decay.ALONE if is_alone else Decay.MAY_RETURN)
+    decays |= {state: Decay.MAY_RETURN for state in rates if state in magnified}
+    return decays | {state: Decay.RUNS_OUT for state in rates if state in rooted}
 
 
 def _magnified(expr: Expr) -> tuple[Expr, ...]:

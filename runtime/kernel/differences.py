@@ -3,14 +3,18 @@
 from collections.abc import Collection
 
 from ...compiler.arithmetic import maximum, where
-from ...compiler.expr import Expr, Role, Variable, dependents, walk
+from ...compiler.expr import Expr, Role, Variable, constant, dependents, walk
+from ...compiler.program import assign, if_, let
 from ...solvers import Vector
 from .fits import packed
+from .occasionally import Occasionally
 from .step import Step
 from .system import System
 
 # A difference counts as no smaller than this share of its terms.
 LEAST_SHARE = 1e-6
+# One that has been more than this share of them is served by their own tolerances.
+SMALL = 0.01
 
 
 class Differences:
@@ -23,17 +27,32 @@ class Differences:
         differences = packed(found)
         self.peaks = differences.variables("largest difference", Role.STATE)
         self._values, self._terms = system.function(differences.pieces), system.term_sizes(differences.pieces)
+        self.looks = Occasionally("steps until a look at differences")
         self.on_acceptance: dict[Variable, Expr] = {}
 
     def error(self, step: Step, error: Vector) -> Expr:
         """The states' `error`, in the differences, as a share of what is allowed."""
-        time, end = step.at(1)
-        values, moved = (Vector(self._values(time, x)) for x in (end, end + error))
-        peaks = self.peaks.map(maximum, abs(values)).kept()
-        self.on_acceptance = self.peaks.becomes(peaks)
-        judged_by = peaks + Vector(self._terms(time, end)) * LEAST_SHARE
-        shares = abs(moved - values) / (judged_by * self.system.rtol + self.system.atol)
-        return shares.map(lambda share: where(share > 0, share, 0)).largest()
+        if not self.peaks.pieces:
+            return constant(0)
+        (time, end), peaks, share, are_small = step.at(1), self.peaks.kept(), let(0.0), let(False)
+        with if_(self.looks.is_due):
+            values, moved = (Vector(self._values(time, x)) for x in (end, end + error))
+            peaks.assign(peaks.map(maximum, abs(values)))
+            terms = Vector(self._terms(time, end))
+            shares = abs(moved - values) / (
+                (peaks + terms * LEAST_SHARE) * self.system.rtol + self.system.atol
+            )
+            assign({share: shares.map(lambda share: where(share > 0, share, 0)).largest()})
+            assign(
+                {
+                    are_small: (terms * SMALL - peaks)
+                    .map(lambda gap, s: (gap > 0) & (s > 1e-3), shares)
+                    .total()
+                    > 0
+                }
+            )
+        self.on_acceptance = self.peaks.becomes(peaks) | self.looks.after(are_small)
+        return where(are_small, share, 0)
 
 
 def _plain_states(system: System, moving: Collection[Expr]) -> set[Expr]:

@@ -48,6 +48,8 @@ class System:
         self._derivative = Function([model.t, *self.x], self.rates.pieces)
 
         self.rtol, self.atol = (Variable(name, role=Role.PARAMETER) for name in ("rtol", "atol"))
+        # If not, the host may yet change a parameter, and bring back what has died out.
+        self.is_last_stretch = Variable("is the last stretch", (), bool, Role.PARAMETER)
         self.goal, self.longest, self.is_unbroken = (
             Variable("goal"),
             Variable("longest"),

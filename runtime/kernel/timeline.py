@@ -143,6 +143,7 @@ class Timeline:
         logs = (v for log in recorder.logs.values() for v in (log.count, log.positions, log.times, log.sizes))
         return [
             *settings,
+            system.is_last_stretch,
             *system.interface,
             *logs,
             *self._tallies(),

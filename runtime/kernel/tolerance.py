@@ -13,12 +13,15 @@ from ...solvers import Vector
 from . import floors
 from .decay import Decay
 from .floors import FIELD, ROUNDINGS, Births, Noise, Standing
+from .occasionally import Occasionally
 from .step import Step
 from .system import System
 
 # A state on an offset, such as kelvins, counts as no larger than this many times its range so far,
 # and as no smaller than this share of its size.
 RANGES, LEAST_RANGE = 10, 1e-6
+# Below these shares of its peak, a state that fades, or that runs out, no longer counts by its own size.
+FADED, RUN_OUT = 1e-9, 1e-3
 # A state that is waking is held to `rtol` of this share of what others could bring it to.
 WAKING = 1e-3
 # Smooth motion errs at every step, but a corner only once. So one of many may err this many times more.
@@ -69,20 +72,26 @@ class OwnTolerance(Tolerance):
         super().__init__(system)
         self.low, self.high = (system.x.variables(name, Role.STATE) for name in ("lowest", "highest"))
         self.peak = self.high.map(maximum, -self.low)
-        self.least_share, self.runs_out = (
-            system.gathered(
-                [broadcast_to(constant(of(decays[state])), state.shape) for state in system.states]
-            )
-            for of in (lambda decay: decay.value, lambda decay: decay is Decay.RUNS_OUT)
+        self.kinds = set(decays.values())
+        fades, self.is_alone, self.runs_out = (
+            system.gathered([broadcast_to(constant(decays[s] is kind), s.shape) for s in system.states])
+            for kind in (Decay.FADES, Decay.ALONE, Decay.RUNS_OUT)
         )
-        self.any_runs_out = Decay.RUNS_OUT in decays.values()
+        self.has_died_out = Variable("has died out", (), bool, Role.STATE)
+        is_let_go = fades.map(lambda fades, alone: fades | (alone & self.has_died_out), self.is_alone)
+        self.least_share = self.runs_out.map(where, RUN_OUT, is_let_go.map(where, FADED, 0))
+        self.looks = Occasionally("steps until a look at the whole")
         self.needs_floors = Variable("needs floors", (), bool, Role.STATE)
         self.noise, self.births = Noise(system), Births()
         self.negligible += self.peak * self.least_share * system.rtol + self.noise.level
 
     def forget(self) -> None:
         x = self.system.gathered(self.system.states)
-        assign(self.low.becomes(x) | self.high.becomes(x) | dict.fromkeys(self.noise.level, 0))
+        assign(
+            self.low.becomes(x)
+            | self.high.becomes(x)
+            | dict.fromkeys([*self.noise.level, self.has_died_out], 0)
+        )
 
     def allowed(self, x: Vector, end: Vector) -> Vector:
         size, (low, high) = _larger(x, end), self._range(x, end)
@@ -133,9 +142,6 @@ class OwnTolerance(Tolerance):
                 }
             )
         low, high = self._range(x, x)
-        # An implicit step hardly feels the edge of a wave, and is needed for as long as there is one.
-        felt = shares.map(lambda share: where(self.system.has_solver, 1, share))
-        at_edge = felt.map(_ahead_of_wave, abs(end), self.peak).largest()
         levels = self.noise.level.becomes(self.noise.level.map(maximum, noise))
         self.on_acceptance = levels | {
             **self.low.becomes(low),
@@ -143,7 +149,7 @@ class OwnTolerance(Tolerance):
             **self.noise.next_wait(has_noise, is_rejected=False),
             **self.births.on_acceptance(step, is_lenient),
             self.needs_floors: has_floors,
-            self.system.follows_wave: (at_edge > 0.05) & ~standing.is_rough,
+            **self._look_at_the_whole(abs(end), shares, standing),
         }
         self.on_rejection = levels | {
             **self.noise.next_wait(has_noise, is_rejected=True),
@@ -152,13 +158,31 @@ class OwnTolerance(Tolerance):
         }
         return shares.map(_among_corners, standing.is_rough).kept(), counted
 
+    def _look_at_the_whole(self, size: Vector, shares: Vector, standing: Standing) -> dict[Variable, Expr]:
+        """Whether the far edge of a wave limits the step, and whether loops that are alone have died out."""
+        system, follows_wave, has_died_out = self.system, let(False), let(False)
+        with if_(self.looks.is_due):
+            # An implicit step hardly feels such an edge, and is needed for as long as there is one.
+            felt = shares.map(lambda share: where(system.has_solver, 1, share))
+            assign(
+                {
+                    follows_wave: (felt.map(_ahead_of_wave, size, self.peak).largest() > 0.05)
+                    & ~standing.is_rough
+                }
+            )
+            if Decay.ALONE in self.kinds:
+                alive = self.is_alone.map(lambda alone, x, peak: alone & (x > FADED * peak), size, self.peak)
+                assign({has_died_out: (alive.total() == 0) & system.is_last_stretch})
+        changes: dict[Variable, Expr] = {system.follows_wave: follows_wave, self.has_died_out: has_died_out}
+        return changes | self.looks.after(follows_wave | has_died_out)
+
     def note_rejection(self, step: Step) -> None:
         """A state that can run out needs a floor before it has a peak. Its inflow shows its size."""
 
         def sized(high: Expr, peak: Expr, runs_out: Expr, rate: Expr) -> Expr:
             return where(runs_out & (peak == 0) & is_finite(rate), abs(rate) * (step.h * WAKING), high)
 
-        if self.any_runs_out:
+        if Decay.RUNS_OUT in self.kinds:
             rates = self.system.derivative(step.end_time, step.x)
             self.high.assign(self.high.map(sized, self.peak, self.runs_out, rates))
         super().note_rejection(step)
