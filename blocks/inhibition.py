@@ -30,7 +30,7 @@ class FFFB(SampledBlock):
     y = gi (feedforward + feedback)
 
     With one pool the outputs are scalars. With more, they have a value for each unit.
-    Each row of a matrix is a layer of its own, so pass the signals of one layer through ravel.
+    Each row of a matrix is a layer of its own, so pass the signals of one layer through np.ravel.
     For several layers side by side, put one layer and its FFFB in a Subsystem, and give that `n`.
     With `layer_gi`, y is the larger of a pool's own inhibition and that of the whole layer.
     """
@@ -79,7 +79,7 @@ class KWTA(SampledBlock):
     theta is the inhibition that holds a unit at threshold. In the basic form, high and low are the k-th
     and the next largest theta. In the average-based form, they are the means of the top k and of the rest.
     With one pool y is a scalar. With more, it has a value for each unit.
-    Each row of a matrix is a layer of its own, so pass the signal of one layer through ravel.
+    Each row of a matrix is a layer of its own, so pass the signal of one layer through np.ravel.
     """
 
     net = Input("Each unit's excitation.", rank=1)

@@ -32,7 +32,7 @@ def check_rows(netlist: Netlist, shaped: Mapping[str, Shaped]) -> None:
                     raise DiagramError(
                         f"{path}.{name}: gets a value for each row from block '{found[0]}', but would spread "
                         "each down a column. To keep it on its row, pass it through reshape(x, (-1, 1)). "
-                        f"For one value over all the rows, give '{found[0]}' its inputs through ravel(x)"
+                        f"For one value over all the rows, give '{found[0]}' its inputs through np.ravel(x)"
                     )
                 for port, y in shaped[path].trace.outputs.items():
                     if shaped[path].copies + y.shape == shape and _is_by_element(part, name):
