@@ -21,7 +21,10 @@ from .kernel.timeline import Status
 from .runner import Runner
 from .statistics import limiting_state
 
-RUNS_AWAY = "The solution or its rate may run off to infinity there, or chatter across a jump"
+RUNS_AWAY = (
+    "The solution or its rate may run off to infinity there, or chatter across a jump. "
+    "If the state is only next to 0, give `atol`"
+)
 UNSTABLE = ". If the solver is unstable, shorten dt"
 UNSOLVED = "Check it, or break it with a state or a delay"
 SINGULAR = ". The matrix that it solves with or inverts is singular there"

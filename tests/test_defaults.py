@@ -324,6 +324,46 @@ def test_a_tank_fills_from_empty(inflow):
     assert_allclose(result["k.y"], right, atol=1e-4 * right.max())
 
 
+@pytest.mark.parametrize("cells", [4, 60])
+def test_a_column_of_half_order_reactors_starts_empty(cells):
+    line = "d/dt c = -2 * diff(concatenate([[1], c])) - 0.1 * sqrt(lim(c))"
+    result = run(line, initial={"c": np.zeros(cells)}, until=100)
+
+    def rates(t, c):
+        return -2 * np.diff(c, prepend=1) - 0.1 * np.sqrt(np.maximum(c, 0))
+
+    right = integrate.solve_ivp(rates, (0, 100), np.zeros(cells), t_eval=result.t, rtol=1e-7, atol=1e-7).y.T
+    assert_allclose(result["k.c"], right, atol=1e-4)
+
+
+@pytest.mark.parametrize("flow", ["sqrt(lim(a - b))", "sign(a - b) * sqrt(abs(a - b))"])
+def test_two_tanks_run_dry_together(flow):
+    result = run(f"q = {flow}", "d/dt a = -q", "d/dt b = q - sqrt(lim(b))", initial={"a": 2}, until=20)
+
+    def rates(t, x):
+        q = np.sqrt(max(x[0] - x[1], 0))
+        return -q, q - np.sqrt(max(x[1], 0))
+
+    right = integrate.solve_ivp(rates, (0, 20), [2, 0], t_eval=result.t, rtol=1e-9, atol=1e-9).y[0]
+    assert_allclose(result["k.a"], right, atol=1e-4)
+
+
+def test_a_sorption_column_starts_clean():
+    lines = (
+        "uptake = (lim(c)**0.7 - q) / 2",
+        "d/dt c = -2 * diff(concatenate([[1], c])) - uptake",
+        "d/dt q = uptake",
+    )
+    result = run(*lines, initial={"c": np.zeros(20), "q": np.zeros(20)}, until=100)
+    assert_allclose(result["k.q"][-1], 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("flow", ["sign(a - b) * sqrt(abs(a - b))", "copysign(abs(a - b)**0.5, a - b)"])
+def test_two_tanks_level_out(flow):
+    result = run(f"q = {flow}", "d/dt a = -q", "d/dt b = q", initial={"a": 2}, until=4)
+    assert_allclose(result["k.a"], 1 + np.maximum(np.sqrt(2) - result.t, 0) ** 2 / 2, atol=1e-5)
+
+
 def test_a_tank_runs_dry():
     result = run("d/dt y = -sqrt(lim(y))", initial={"y": 4}, until=10)
     assert_allclose(result["k.y"], np.maximum(2 - result.t / 2, 0) ** 2, atol=1e-5)

@@ -1,7 +1,7 @@
 """How far each state has to be followed as it decays towards 0."""
 
 import enum
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import networkx as nx
 
@@ -38,7 +38,11 @@ def decays_of(model: Model) -> dict[Variable, Decay]:
             reads.add_edges_from((expr, arg) for arg in sources.get(expr, expr.args) if arg in changing)
     rates = {rule.target: rule.value for rule in model.of(Kind.DERIVATIVE)}
     magnified = _states_behind([arg for expr in nodes for arg in _magnified(expr)], sources, rates)
-    rooted = {_unwrapped(expr.args[0], changing) for expr in walk(rates.values()) if _may_be_root(expr)}
+    roots = filter(_may_be_root, walk(rates.values()))
+    rooted = {level for root in roots for level in _levels(root.args[0], changing)}
+    # What is left of those is magnified by the root, so a state that it flows into is no better known.
+    flows = _flows(walk(rates.values()), rooted.intersection(rates), changing)
+    rooted |= {state for state, rate in rates.items() if rate in flows}
     decays = dict.fromkeys(rates, Decay.FADES)
     for loop in nx.strongly_connected_components(reads):
         if len(loop) > 1 and not all(_is_linear(expr, loop, changing) for expr in loop):
@@ -73,14 +77,27 @@ def _may_be_root(expr: Expr) -> bool:
     return expr.op in ("sqrt", "cbrt")
 
 
-def _unwrapped(expr: Expr, changing: Collection[Expr]) -> Expr:
-    """Without the constant factors and the clipping around it."""
-    while expr.op in ("multiply", "divide", "maximum", "minimum", "absolute", "where"):
-        inner = {arg for arg in expr.args[expr.op == "where" :] if arg in changing}
-        if len(inner) != 1:
-            break
-        expr = inner.pop()
-    return expr
+def _levels(expr: Expr, changing: Collection[Expr]) -> Iterator[Expr]:
+    """What is left of a formula without clipping and constant factors. A difference leaves both its sides."""
+    pending = [expr]
+    while pending:
+        expr = pending.pop()
+        inner = dict.fromkeys(arg for arg in expr.args[expr.op == "where" :] if arg in changing)
+        is_wrapped = expr.op in ("multiply", "divide", "maximum", "minimum", "absolute", "where", "view")
+        if expr.op == "subtract" or (is_wrapped and len(inner) == 1):
+            pending += inner
+        else:
+            yield expr
+
+
+def _flows(nodes: list[Expr], levels: set[Expr], changing: Collection[Expr]) -> set[Expr]:
+    """The roots of `levels`, and the sums that have one as a term."""
+    flows: set[Expr] = set()
+    for expr in nodes:
+        is_root = _may_be_root(expr) and not levels.isdisjoint(_levels(expr.args[0], changing))
+        if is_root or (not flows.isdisjoint(expr.args) and _is_linear(expr, flows, changing)):
+            flows.add(expr)
+    return flows
 
 
 def _is_linear(expr: Expr, loop: Collection[Expr], changing: Collection[Expr]) -> bool:

@@ -49,8 +49,27 @@ def expose_switches(model: Model) -> Model:
 
     moving = model.varying_within_steps(watched_formulas(model))
     remainders = {expr for expr in moving if expr.op in ("remainder", "fmod")}
-    signs = {expr for expr in moving if expr.op == "copysign" and expr.args[1] in moving}
-    return _rewritten(model, remainders | signs, with_switch)
+    copied = (expr for expr in moving if expr.op == "copysign" and expr.args[1] in moving)
+    signs = {expr for expr in copied if _root_of_size(expr.args[0]) is not expr.args[1]}
+    products = {e for e in moving if e.op == "multiply" and any(_root_of_size(a) is not None for a in e.args)}
+    return _rewritten(_rewritten(model, products, _without_switch), remainders | signs, with_switch)
+
+
+def _root_of_size(expr: Expr, is_root: bool = False, depth: int = 6) -> Expr | None:
+    """x, in a multiple of a root of a multiple of abs(x), at most `depth` operations down."""
+    if expr.op == "absolute":
+        return expr.args[0] if is_root else None
+    is_power = expr.op in ("sqrt", "cbrt", "power")
+    inner = expr.args if expr.op == "multiply" else expr.args[:1] if is_power or expr.op == "divide" else ()
+    found = (_root_of_size(arg, is_root or is_power, depth - 1) for arg in inner if depth)
+    return next((x for x in found if x is not None), None)
+
+
+def _without_switch(product: Expr) -> Expr:
+    """The flow sign(x) sqrt(abs(x)) does not jump. As a switch, it would seem to slide as x comes to rest."""
+    x = _root_of_size(product)
+    signs = [] if x is None else [x > 0, x < 0]
+    return substitute([product], {sign: apply("less", *sign.args, attr=SMOOTH) for sign in signs})[0]
 
 
 def _jumps(expr: Expr) -> bool:

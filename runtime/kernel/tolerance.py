@@ -79,11 +79,15 @@ class OwnTolerance(Tolerance):
         )
         self.has_died_out = Variable("has died out", (), bool, Role.STATE)
         is_let_go = fades.map(lambda fades, alone: fades | (alone & self.has_died_out), self.is_alone)
-        self.least_share = self.runs_out.map(where, RUN_OUT, is_let_go.map(where, FADED, 0))
+        # The far cells of a column may never hold anything, so those that run out share their array's peak.
+        shared = Vector(peak.max() if i < len(system.apart) else peak for i, peak in enumerate(self.peak))
+        self.least_size = self.runs_out.map(
+            where, shared * RUN_OUT, is_let_go.map(where, self.peak * FADED, 0)
+        )
         self.looks = Occasionally("steps until a look at the whole")
         self.needs_floors = Variable("needs floors", (), bool, Role.STATE)
         self.noise, self.births = Noise(system), Births()
-        self.negligible += self.peak * self.least_share * system.rtol + self.noise.level
+        self.negligible += self.least_size * system.rtol + self.noise.level
 
     def forget(self) -> None:
         x = self.system.gathered(self.system.states)
@@ -96,7 +100,7 @@ class OwnTolerance(Tolerance):
     def allowed(self, x: Vector, end: Vector) -> Vector:
         size, (low, high) = _larger(x, end), self._range(x, end)
         judged_by = size.map(minimum, ((high - low) * RANGES).map(maximum, size * LEAST_RANGE))
-        judged_by += (self.peak * self.least_share - size).map(maximum, 0)
+        judged_by += (self.least_size - size).map(maximum, 0)
         return judged_by * self.system.rtol + (size * (ROUNDINGS * EPSILON) + self.system.atol)
 
     def units(self, x: Vector, end: Vector) -> Vector:
@@ -109,7 +113,7 @@ class OwnTolerance(Tolerance):
         least = -sizes.map(lambda size: where(size > 0, -size, -np.inf)).largest()
         unit = let(where(least < np.inf, least, 1e-6))
         own = sizes.map(lambda size: where(size > 0, size * 1e-9, unit * WAKING))
-        judged_by = own + self.peak * self.least_share
+        judged_by = own + self.least_size
         return judged_by * system.rtol + self.noise.lasting_floor(x, slope) + system.atol
 
     def _range(self, x: Vector, end: Vector) -> tuple[Vector, Vector]:
