@@ -107,7 +107,8 @@ class Model:
         if self.exact:
             return self.exact(self.times)
         path, report = odeint(
-            lambda state, u: self.evaluate(u, state)[0],
+            # LSODA gives NaN if a rate is all but underflowing, as in a Gaussian's tail.
+            lambda state, u: [rate if abs(rate) > 1e-200 else 0.0 for rate in self.evaluate(u, state)[0]],
             self.start,
             self.times,
             rtol=1e-10,
@@ -117,6 +118,7 @@ class Model:
             full_output=True,
         )
         assert report["message"] == "Integration successful."
+        assert np.isfinite(path).all()
         return np.array([self.evaluate(u, state)[1] for u, state in zip(self.times, path, strict=True)])
 
     def pose(self, units=None, spelling=None):

@@ -364,6 +364,13 @@ def test_two_tanks_level_out(flow):
     assert_allclose(result["k.a"], 1 + np.maximum(np.sqrt(2) - result.t, 0) ** 2 / 2, atol=1e-5)
 
 
+def test_tanks_side_by_side_may_differ_in_units():
+    sizes = np.array([1, 1e-12])
+    parameters = {"k": np.sqrt(sizes) * [0.01, 1]}
+    result = run("d/dt y = -k * sqrt(lim(y))", parameters=parameters, initial={"y": 4 * sizes}, until=10)
+    assert_allclose(result["k.y"][:, 1] / 1e-12, np.maximum(2 - result.t / 2, 0) ** 2, atol=1e-5)
+
+
 def test_a_tank_runs_dry():
     result = run("d/dt y = -sqrt(lim(y))", initial={"y": 4}, until=10)
     assert_allclose(result["k.y"], np.maximum(2 - result.t / 2, 0) ** 2, atol=1e-5)

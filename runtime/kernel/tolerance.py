@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...compiler.arithmetic import is_finite, maximum, minimum, where
-from ...compiler.expr import Expr, Role, Variable, constant
+from ...compiler.arithmetic import is_elementwise, is_finite, maximum, minimum, where
+from ...compiler.expr import Expr, Role, Variable, constant, dependents
 from ...compiler.movement import broadcast_to
 from ...compiler.program import assign, if_, let
 from ...compiler.rounding import EPSILON
+from ...graph.rules import Kind
 from ...solvers import Vector
 from . import floors
 from .decay import Decay
@@ -79,8 +80,11 @@ class OwnTolerance(Tolerance):
         )
         self.has_died_out = Variable("has died out", (), bool, Role.STATE)
         is_let_go = fades.map(lambda fades, alone: fades | (alone & self.has_died_out), self.is_alone)
-        # The far cells of a column may never hold anything, so those that run out share their array's peak.
-        shared = Vector(peak.max() if i < len(system.apart) else peak for i, peak in enumerate(self.peak))
+        # The far cells of a column may never hold anything, so cells that run out share their array's peak.
+        columns = (
+            len(system.apart) if _mixes(system, [s for s in decays if decays[s] is Decay.RUNS_OUT]) else 0
+        )
+        shared = Vector(peak.max() if i < columns else peak for i, peak in enumerate(self.peak))
         self.least_size = self.runs_out.map(
             where, shared * RUN_OUT, is_let_go.map(where, self.peak * FADED, 0)
         )
@@ -211,6 +215,12 @@ class OwnTolerance(Tolerance):
         """Or 0, for the states of a small one."""
         apart = len(self.system.apart)
         return Vector(abs(p).max() if p.size >= FIELD and i < apart else constant(0) for i, p in enumerate(x))
+
+
+def _mixes(system: System, states: list[Variable]) -> bool:
+    """Whether the elements of these states read each other, unlike copies."""
+    rates = [rule.value for rule in system.model.of(Kind.DERIVATIVE)]
+    return any(expr.args and not is_elementwise(expr) for expr in dependents(rates, states))
 
 
 def _larger(x: Vector, end: Vector) -> Vector:
