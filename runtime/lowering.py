@@ -73,9 +73,8 @@ def tighten_derivatives(model: Model) -> Model:
     for expr in reversed(order):
         if expr in terms and expr.op in _TERMS:
             terms.update(expr.args[expr.op == "where" :])
-    valued = set(terms)
     # What a function also reads keeps its one form, or x + abs(x) would no longer cancel.
-    shared = [arg for e in order if e.op not in _TERMS and not is_flat(e) and e in valued for arg in e.args]
+    shared = [arg for e in order if e.op not in _TERMS and not is_flat(e) and e in terms for arg in e.args]
     terms -= set(walk(shared))
     changed: dict[Expr, Expr] = {}
     for expr in order:

@@ -13,7 +13,7 @@ from ...solvers import Vector
 from ...solvers.control import UNDERFLOW
 from ...solvers.sampling import nodes
 from ...solvers.vector import combination, horner
-from .fits import Fit, packed
+from .fits import Fit, largest_share, packed
 from .step import Step
 from .system import System
 
@@ -49,18 +49,16 @@ class Crossings:
     def survey(self, step: Step) -> Expr:
         """Fit the margins, and return the fit's error as a share of what it is allowed."""
         flips, samples = zip(*(self._at(step, fraction) for fraction in nodes(DEGREE)), strict=True)
-        self.first, self.last, self.flipped_at_end, self.fit = (
-            samples[0],
-            samples[-1],
-            flips[-1],
-            Fit(samples),
-        )
+        self.first, self.last = samples[0], samples[-1]
+        self.flipped_at_end, self.fit = flips[-1], Fit(samples)
         clearance = (self.fit.mean - self.fit.swing).kept()
         # A margin that is infinite or NaN fails every comparison here, and is judged by the step's end alone.
         self.near = let((self.fit.error * 2 - clearance).map(lambda excess: excess >= 0).total() > 0)
         self.sizes = Vector(self._sizes(*step.at(0)))
         self.noise = self.sizes * 1e-12 + UNDERFLOW
-        return _largest(self.fit.error / (clearance.map(maximum, 0) / 4 + self.fit.swing * 1e-4 + self.noise))
+        return largest_share(
+            self.fit.error / (clearance.map(maximum, 0) / 4 + self.fit.swing * 1e-4 + self.noise)
+        )
 
     def creep(self, step: Step, error: Vector) -> Expr:
         """The states' `error` as a share of what is allowed where a margin creeps up on 0.
@@ -70,7 +68,7 @@ class Crossings:
         _, *moved = self._probe(step.end_time, step.proposal.end + error)
         distance = abs(self.first).map(maximum, abs(self.last))
         allowed = distance * minimum(CREEP * self.system.rtol, 0.1) + self.noise
-        return _largest(abs(Vector(moved) - self.last) / allowed)
+        return largest_share(abs(Vector(moved) - self.last) / allowed)
 
     def locate(self, step: Step) -> tuple[Expr, Expr]:
         """The fraction of the step just past the first crossing, or 1, and the number of that switch, or 0.
@@ -140,11 +138,6 @@ class Crossings:
             assign({idle: where(is_idle, self.idle + 1, 0), self.overshoot: overshoot})
         assign({self.idle: idle})
         return self.idle > 200 + 4 * self.system.switches.size
-
-
-def _largest(shares: Vector) -> Expr:
-    """Without those that are NaN."""
-    return shares.map(lambda share: where(share > 0, share, 0)).largest()
 
 
 def _minus_safe_advance(margin: Expr, slope: Expr, curvature: Expr) -> Expr:

@@ -6,7 +6,7 @@ from ...compiler.arithmetic import maximum, where
 from ...compiler.expr import Expr, Role, Variable, constant, dependents, walk
 from ...compiler.program import assign, if_, let
 from ...solvers import Vector
-from .fits import packed
+from .fits import largest_share, packed
 from .occasionally import Occasionally
 from .step import Step
 from .system import System
@@ -42,7 +42,7 @@ class Differences:
             shares = abs(moved - values) / (
                 (peaks + terms * LEAST_SHARE) * self.system.rtol + self.system.atol
             )
-            assign({share: shares.map(lambda share: where(share > 0, share, 0)).largest()})
+            assign({share: largest_share(shares)})
             assign(
                 {
                     are_small: (terms * SMALL - peaks)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ...compiler.arithmetic import maximum, minimum
+from ...compiler.arithmetic import maximum, minimum, where
 from ...compiler.expr import Expr
 from ...solvers import Vector
 from ...solvers.sampling import to_chebyshev
@@ -23,6 +23,11 @@ class Fit:
         self.mean = samples[0] + mean
         self.swing = reduce(Vector.__add__, map(abs, self.terms))
         self.error = abs(self.terms[-1]) + abs(self.terms[-2])
+
+
+def largest_share(shares: Vector) -> Expr:
+    """Without those that are NaN."""
+    return shares.map(lambda share: where(share > 0, share, 0)).largest()
 
 
 def range_of(samples: Sequence[Vector]) -> tuple[Vector, Vector]:

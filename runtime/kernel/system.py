@@ -31,7 +31,7 @@ def _as_numbered(state: Variable) -> str:
 
 
 class System:
-    # Only under a variable step.
+    # The timeline sets it, since a tolerance is made from its system.
     tolerance: Tolerance
 
     def __init__(self, model: Model, switches: Switches) -> None:
